@@ -1,0 +1,29 @@
+"""Recurrence features and classes for plankton images, on CPUs and GPUs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gpurqa.errors import GpurqaError
+
+if TYPE_CHECKING:
+    from gpurqa.recurrence.api import quantify as quantify
+    from gpurqa.recurrence.api import recurrence_plot as recurrence_plot
+
+__version__ = "0.1.0"
+
+# Public names load on first use, so that `import gpurqa` loads no array library.
+_HOMES = {
+    "quantify": "recurrence.api",
+    "recurrence_plot": "recurrence.api",
+}
+__all__ = ["GpurqaError", *_HOMES]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpurqa' has no attribute {name!r}")
+    return getattr(import_module(f"gpurqa.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Tables to classes: models, their evaluation, and the model file."""

@@ -1,0 +1,36 @@
+"""The two ways that things go wrong: a request that cannot be met, and an object that cannot be measured."""
+
+from enum import StrEnum
+
+
+class GpurqaError(ValueError):
+    """A fault that the user can put right. The command line prints its message and no traceback."""
+
+
+class Status(StrEnum):
+    """The values of a table's `status` column."""
+
+    OK = "ok"
+    UNREADABLE = "unreadable"  # not an image that can be decoded
+    DAMAGED = "damaged"  # truncated, or corrupt by the decoder's or the archive's own checks
+    MISSING = "missing"  # listed by the source, but without pixels
+    READ_ERROR = "read_error"  # the disk failed; the next run tries again
+    TOO_LARGE = "too_large"  # past the limit on pixels or bytes
+    BLANK = "blank"  # no object in the image
+    BAD_MASK = "bad_mask"  # the user's mask is absent, unreadable or of another size
+    TOO_LONG = "too_long"  # past the limit on outline points
+    TOO_SHORT = "too_short"  # with circular=False, an outline too short for one vector
+    TOO_COMPLEX = "too_complex"  # past the budget on a plot's runs
+    CRASHED = "crashed"  # the object killed its worker
+
+
+class Unmeasurable(GpurqaError):
+    """One object cannot be measured. In a run it becomes a row with this status, and the run goes on."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(status, reason)
+        self.status = status
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason

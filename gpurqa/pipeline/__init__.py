@@ -1,0 +1,1 @@
+"""Units of input to a table: in this process or over Dask, written part by part, and resumed."""

@@ -1,0 +1,1 @@
+"""Series to padded batches, batches to integer tallies, and tallies to measures."""

@@ -1,0 +1,107 @@
+"""The `numpy` back end: the definitions, written on dense matrices. The other back ends must equal it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, sparse
+
+from gpurqa.arrays import to_host
+from gpurqa.recurrence import parameters as limits
+from gpurqa.recurrence.parameters import Parameters
+from gpurqa.recurrence.tallies import Batch, Tallies
+
+Matrix = NDArray[np.bool_]
+Counts = NDArray[np.int64]
+
+MAX_LENGTH = 8_192
+array = to_host
+
+
+def capacity(width: int, parameters: Parameters) -> int:
+    return max(1, (1 << 18) // (width + parameters.span))
+
+
+def ordered_sums(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.cumsum(rows, axis=1)[:, -1]
+
+
+def plot(batch: Batch, parameters: Parameters) -> Matrix:
+    width = batch.samples.shape[1] - parameters.span
+    plots = np.zeros((len(batch.sizes), width, width), bool)
+    for out, x, n, eps in zip(plots, *batch, strict=True):
+        out[:n, :n] = _recurrences(x, n, eps, parameters)
+    return plots
+
+
+def tally(batch: Batch, parameters: Parameters) -> Tallies:
+    width = batch.samples.shape[1] - parameters.span
+    each = [
+        tally_plot(_recurrences(x, n, eps, parameters), width, parameters)
+        for x, n, eps in zip(*batch, strict=True)
+    ]
+    return Tallies(*(np.concatenate(field).astype(np.int64) for field in zip(*each, strict=True)))
+
+
+def tally_plot(r: Matrix, width: int, parameters: Parameters) -> Tallies:
+    """Count one plot, as a batch of one that is padded to `width`."""
+    n = len(r)
+    a = np.triu(r, parameters.theiler) | np.tril(r, -parameters.theiler)
+    column, start, end = _runs(a.T)
+    if refused := len(column) > limits.MAX_RUNS:
+        a, column, start, end = np.zeros((0, 0), bool), column[:0], start[:0], end[:0]
+    degrees = a.sum(axis=0)
+    follows = column[1:] == column[:-1]
+    gaps = np.concatenate([(start[1:] - end[:-1])[follows], np.full(np.sum(degrees == 0), n)])
+    onset_steps = np.diff(start)[follows & (start[:-1] > 0)]
+    # A row of this reshape steps down and right through the matrix. The zeros keep lines from wrapping.
+    sheared = np.pad(a, ((0, 2), (0, 1))).ravel()[: len(a) * (len(a) + 2)].reshape(len(a), len(a) + 2)
+    _, first, last = _runs(sheared.T)
+    ones = a.astype(np.float32)  # exact, since no entry of A² exceeds N
+    walks = ((ones @ ones) * ones).sum(axis=0, dtype=np.float64)
+    eyes = np.zeros(0, np.int64) if refused else _eyes(r, parameters.circular)
+
+    def histogram(lengths: Counts) -> NDArray[Any]:
+        return np.bincount(lengths, minlength=width + 1)[None]
+
+    return Tallies(
+        refused=[refused],
+        diagonals=histogram(last - first),
+        verticals=histogram(end - start),
+        gaps=histogram(gaps),
+        onset_span=[onset_steps.sum()],
+        onset_steps=[len(onset_steps)],
+        degrees=np.pad(degrees, (0, width - len(a)))[None],
+        walks=np.pad(walks, (0, width - len(a)))[None],
+        eye_counts=[len(eyes)],
+        eye_sizes=eyes,
+    )
+
+
+def _recurrences(x: NDArray[np.float64], n: int, eps: float, parameters: Parameters) -> Matrix:
+    total = np.zeros((n, n))
+    for offset in range(0, parameters.span + 1, parameters.tau):
+        difference = np.abs(x[offset : offset + n, None] - x[offset : offset + n])
+        if parameters.norm == "maximum":
+            np.maximum(total, difference, out=total)
+        else:
+            total += difference * difference if parameters.norm == "euclidean" else difference
+    return total < (eps * eps if parameters.norm == "euclidean" else eps)
+
+
+def _runs(rows: Matrix) -> tuple[Counts, Counts, Counts]:
+    """Return the row, first cell and one past the last cell of each run of ones, in reading order."""
+    row, edge = np.nonzero(np.diff(rows, axis=1, prepend=False, append=False))
+    return row[::2], edge[::2], edge[1::2]
+
+
+def _eyes(r: Matrix, circular: bool) -> Counts:
+    labels, count = ndimage.label(~r)
+    sizes = np.bincount(labels.ravel(), minlength=count + 1)
+    if circular:
+        seam = np.concatenate([labels[[0, -1]], labels.T[[0, -1]]], axis=1)
+        seam = seam[:, seam.all(axis=0)]
+        links = sparse.coo_array((np.ones(seam.shape[1]), tuple(seam)), shape=(count + 1, count + 1))
+        _, merged = sparse.csgraph.connected_components(links, directed=False)
+        sizes = np.bincount(merged, weights=sizes).astype(np.int64)
+    return sizes[1:]  # label 0 is the black cells

@@ -1,0 +1,65 @@
+"""The parameters of a recurrence plot and its measures, and the limits on a plot's size."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+
+from gpurqa.errors import GpurqaError
+
+NORMS = ("euclidean", "maximum", "manhattan")
+
+MAX_LENGTH = 65_536
+"""The most vectors in a plot, which then takes 512 MiB as bits."""
+MAX_RUNS = 1 << 24
+"""The most vertical runs of ones in a plot. The time for lines, walks and eyes grows with them."""
+MAX_MAGNITUDE = 1e100
+"""Samples and eps stay within this, and eps above its inverse, so that their squares fit a float64."""
+
+_WHOLE_NUMBERS = {
+    "m": (1, 256),
+    "tau": (1, MAX_LENGTH),
+    "theiler": (0, MAX_LENGTH),
+    "lmin": (1, MAX_LENGTH),
+    "vmin": (1, MAX_LENGTH),
+}
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """How a series becomes a plot, and which of its lines count. `quantify` describes each field."""
+
+    m: int = 6
+    tau: int = 6
+    eps: float = 3.0
+    theiler: int = 1
+    lmin: int = 2
+    vmin: int = 2
+    zscore: bool = True
+    circular: bool = True
+    norm: str = "euclidean"
+
+    def __post_init__(self) -> None:
+        # Values are stored as plain Python types: kernels and JSON must not see NumPy scalars.
+        for name, (least, most) in _WHOLE_NUMBERS.items():
+            value = getattr(self, name)
+            if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+                raise GpurqaError(f"{name}={value!r} must be a whole number from {least} to {most:,}")
+            object.__setattr__(self, name, int(value))
+        if not isinstance(self.eps, Real) or not 1 / MAX_MAGNITUDE <= float(self.eps) <= MAX_MAGNITUDE:
+            raise GpurqaError(f"eps={self.eps!r} must be a positive number, from 1e-100 to 1e100")
+        object.__setattr__(self, "eps", float(self.eps))
+        for name in ("zscore", "circular"):
+            value = getattr(self, name)
+            if not isinstance(value, bool | np.bool_):
+                raise GpurqaError(f"{name}={value!r} must be True or False")
+            object.__setattr__(self, name, bool(value))
+        if self.norm not in NORMS:
+            raise GpurqaError(f"norm={self.norm!r} is unknown; choose {', '.join(NORMS)}")
+        if self.span > MAX_LENGTH:
+            raise GpurqaError(f"m={self.m} and tau={self.tau} span more than {MAX_LENGTH:,} samples")
+
+    @property
+    def span(self) -> int:
+        """The distance from a vector's first sample to its last."""
+        return (self.m - 1) * self.tau

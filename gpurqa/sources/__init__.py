@@ -1,0 +1,1 @@
+"""Files on disk to objects: an id, a label, metadata and pixels."""
