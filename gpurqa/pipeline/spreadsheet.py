@@ -1,0 +1,63 @@
+"""Tables as CSV files that are safe to open in a spreadsheet."""
+
+import codecs
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from gpurqa.errors import GpurqaError
+from gpurqa.pipeline.manifest import replacing
+from gpurqa.pipeline.schema import LEADING
+
+# Text that a spreadsheet would run as a formula gets an apostrophe before it. So does such text that
+# already has apostrophes before it, which lets reading take exactly one away.
+_FORMULA = r"'*(?:\s*[=+\-@]|[\t\r])"
+
+
+def write_csv(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    """Write a table atomically, as UTF-8 with the mark by which Excel knows it."""
+    schema = schema.remove_metadata()
+    names = _replace(pa.array(schema.names), f"^({_FORMULA})", r"'\1").to_pylist()
+    header = pa.schema(zip(names, schema.types, strict=True))
+    with replacing(path) as file:
+        file.write(codecs.BOM_UTF8)
+        with csv.CSVWriter(file, header) as writer:
+            for batch in batches:
+                columns = [_replace(column, f"^({_FORMULA})", r"'\1") for column in batch.columns]
+                writer.write_batch(pa.record_batch(columns, schema=header))
+
+
+def read_csv(path: Path) -> pa.Table:
+    """Read what `write_csv` wrote, giving text back as it was."""
+    types = dict(zip(LEADING.names, LEADING.types, strict=True)) | {"predicted": pa.string()}
+    convert = csv.ConvertOptions(
+        column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
+    )
+    try:
+        table = csv.read_csv(
+            path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=convert
+        )
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        raise GpurqaError(f"{path} is not a CSV file as gpurqa writes it: {error}") from error
+    columns = [
+        column.cast(pa.float64())
+        if pa.types.is_integer(column.type) or pa.types.is_null(column.type)
+        else _replace(column, f"^'({_FORMULA})", r"\1")
+        for column in table.columns
+    ]
+    return pa.table(
+        columns, names=_replace(pa.array(table.column_names), f"^'({_FORMULA})", r"\1").to_pylist()
+    )
+
+
+def record_path(path: Path) -> Path:
+    """Name the file beside a CSV that holds its record and samples."""
+    return path.with_name(f"{path.name}.gpurqa.json")
+
+
+def _replace(column: pa.Array, pattern: str, replacement: str) -> pa.Array:
+    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+    return pc.replace_substring_regex(column, pattern, replacement, max_replacements=1) if is_text else column
