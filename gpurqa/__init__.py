@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from gpurqa.errors import GpurqaError
 
 if TYPE_CHECKING:
+    from gpurqa.outline.trace import distance_series as distance_series
     from gpurqa.recurrence.api import quantify as quantify
     from gpurqa.recurrence.api import recurrence_plot as recurrence_plot
 
@@ -13,6 +14,7 @@ __version__ = "0.1.0"
 
 # Public names load on first use, so that `import gpurqa` loads no array library.
 _HOMES = {
+    "distance_series": "outline.trace",
     "quantify": "recurrence.api",
     "recurrence_plot": "recurrence.api",
 }

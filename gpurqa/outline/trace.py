@@ -1,0 +1,145 @@
+"""A binary image to its object, the object's outline, and the outline's distance series."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpurqa.errors import Status, Unmeasurable
+from gpurqa.jit import jit
+from gpurqa.outline.grey import as_mask
+from gpurqa.outline.pieces import Bytes, keep_object
+
+MAX_OUTLINE = 65_536
+
+# The eight neighbours, clockwise on screen from the east.
+_DX = np.array([1, 1, 0, -1, -1, -1, 0, 1])
+_DY = np.array([0, 1, 1, 1, 0, -1, -1, -1])
+
+
+class Traced(NamedTuple):
+    """The fields of a `Shape` that follow from its foreground alone. The mask holds 0 and 1."""
+
+    mask: Bytes
+    outline: NDArray[np.int32]
+    series: NDArray[np.float64]
+    area: int
+    centroid: tuple[float, float]
+    touches_border: bool
+
+
+def distance_series(mask: ArrayLike) -> NDArray[np.float64]:
+    """Give the distances from an object's centroid to its outline.
+
+    Parameters
+    ----------
+    mask : array_like
+        An image in which every non-zero pixel is foreground. The object is its largest 8-connected piece,
+        with holes filled.
+
+    Returns
+    -------
+    numpy.ndarray
+        One distance for each outline pixel, clockwise, divided by the largest, which comes first. Shifts and
+        quarter turns of the object do not change a bit of it.
+
+    Raises
+    ------
+    GpurqaError
+        If the mask is empty or not an image, or if the outline has more than 65,536 points.
+
+    Examples
+    --------
+    >>> distance_series([[1, 1, 1]])
+    array([1., 0., 1., 0.])
+    """
+    return trace(as_mask(mask)).series
+
+
+def trace(foreground: Bytes, speck: int = 0) -> Traced:
+    """Trace the largest piece of an image of 0 and 1, and wipe other pieces of up to `speck` pixels from it."""
+    mask = np.zeros(foreground.shape, np.uint8)
+    first = keep_object(foreground, mask, speck)
+    if first < 0:
+        raise Unmeasurable(Status.BLANK, "the image holds no object")
+    path = np.empty((min(2 * mask.size, MAX_OUTLINE), 2), np.int32)
+    length, touches = _walk(mask, first, path)
+    if length > MAX_OUTLINE:
+        raise Unmeasurable(Status.TOO_LONG, f"the outline has more than {MAX_OUTLINE:,} points")
+    outline, series = np.empty((length, 2), np.int32), np.empty(length)
+    area, x, y = _measure(mask, path, outline, series)
+    return Traced(mask, outline, series, area, (x / area, y / area), touches)
+
+
+@jit
+def _walk(mask: Bytes, first: int, path: NDArray[np.int32]) -> tuple[int, bool]:
+    """Follow the boundary clockwise, as `cv2.findContours` does the other way, but give up once `path` is full."""
+    height, width = mask.shape
+    x0, y0 = first % width, first // width
+    x, y, n, heading, opening, touches = x0, y0, 0, 7, -1, False
+    while True:
+        step = -1
+        for turn in range(8):
+            d = (heading + 6 + turn) & 7
+            u, v = x + _DX[d], y + _DY[d]
+            if (u >= 0) & (u < width) & (v >= 0) & (v < height) and mask[v, u]:
+                step = d
+                break
+        if n == 0:
+            opening = step
+        elif (x == x0) & (y == y0) & (step == opening):
+            return n, touches
+        if n == len(path):
+            return n + 1, touches
+        path[n, 0], path[n, 1] = x, y
+        touches |= (x == 0) | (y == 0) | (x == width - 1) | (y == height - 1)
+        n += 1
+        if step < 0:
+            return n, touches
+        x, y, heading = x + _DX[step], y + _DY[step], step
+
+
+@jit
+def _measure(
+    mask: Bytes, path: NDArray[np.int32], outline: NDArray[np.int32], series: NDArray[np.float64]
+) -> tuple[int, int, int]:
+    """Fill `outline` and `series` from the walked path. Returns the area and the sums of x and y."""
+    area = sum_x = sum_y = 0
+    for y in range(mask.shape[0]):
+        held = 0
+        for x in range(mask.shape[1]):
+            held += mask[y, x]
+            sum_x += x if mask[y, x] else 0
+        area += held
+        sum_y += held * y
+
+    n = len(series)
+    twice = np.empty(2 * n, np.float64)
+    largest = 1.0  # the offsets are whole numbers, so only a lone pixel stays below this
+    for i in range(n):
+        dx, dy = abs(float(area * path[i, 0] - sum_x)), abs(float(area * path[i, 1] - sum_y))
+        if dx < dy:  # a quarter turn swaps them, and not every C library's hypot is symmetric
+            dx, dy = dy, dx
+        twice[i] = math.hypot(dx, dy)
+        if twice[i] > largest:
+            largest = twice[i]
+    for i in range(n):
+        twice[i] = twice[i + n] = twice[i] / largest
+
+    # The greatest rotation in linear time: a start that loses after k equal steps takes those k starts with it.
+    best, rival, k = 0, 1, 0
+    while rival < n and k < n:
+        if twice[best + k] == twice[rival + k]:
+            k += 1
+            continue
+        if twice[best + k] > twice[rival + k]:
+            rival += k + 1
+        else:
+            beaten, best = best + k, rival
+            rival = (beaten if beaten > best else best) + 1
+        k = 0
+    for i in range(n):
+        j = best + i - n if best + i >= n else best + i
+        series[i], outline[i, 0], outline[i, 1] = twice[j], path[j, 0], path[j, 1]
+    return area, sum_x, sum_y
