@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from gpurqa import backends
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -11,3 +13,11 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"no real data at {folder}; set GPURQA_DATA")
     return folder
+
+
+@pytest.fixture(params=backends.BACKENDS)
+def backend(request):
+    """Each back end that runs here. Without a GPU, tests/cuda runs the `cuda` cases on the host."""
+    if reason := backends.unavailable(request.param):
+        pytest.skip(reason)
+    return request.param

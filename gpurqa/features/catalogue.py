@@ -45,7 +45,9 @@ def columns(sets: Iterable[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
-def measure(shapes: Sequence[Shape], sets: Sequence[str], parameters: Parameters, backend: Backend) -> Measured:
+def measure(
+    shapes: Sequence[Shape], sets: Sequence[str], parameters: Parameters, backend: Backend
+) -> Measured:
     """Measure a batch of shapes, giving `columns(sets)`. Sets that share a module share its work."""
     place = {name: index for index, name in enumerate(columns(sets))}
     values = np.empty((len(shapes), len(place)))

@@ -47,9 +47,9 @@ def tally_plot(r: Matrix, width: int, parameters: Parameters) -> Tallies:
     """Count one plot, as a batch of one that is padded to `width`."""
     n = len(r)
     a = np.triu(r, parameters.theiler) | np.tril(r, -parameters.theiler)
+    if refused := np.count_nonzero(np.diff(r, prepend=False, append=False)) // 2 > limits.MAX_RUNS:
+        a = np.zeros((0, 0), bool)
     column, start, end = _runs(a.T)
-    if refused := len(column) > limits.MAX_RUNS:
-        a, column, start, end = np.zeros((0, 0), bool), column[:0], start[:0], end[:0]
     degrees = a.sum(axis=0)
     follows = column[1:] == column[:-1]
     gaps = np.concatenate([(start[1:] - end[:-1])[follows], np.full(np.sum(degrees == 0), n)])

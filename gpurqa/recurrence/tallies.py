@@ -25,7 +25,7 @@ class Tallies(NamedTuple):
     """
 
     refused: Array
-    """(B,): 1 where the columns of A hold more than `MAX_RUNS` runs of ones."""
+    """(B,): 1 where the columns of R (not A, since eyes use R) hold more than `MAX_RUNS` runs of ones."""
     diagonals: Array
     """(B, W + 1): the diagonal lines of A by length, in both triangles."""
     verticals: Array

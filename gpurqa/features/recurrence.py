@@ -1,0 +1,23 @@
+"""The sets `rqa` and `esq`: measures of the recurrence plot of an outline's distance series."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpurqa.backends import Backend
+from gpurqa.features.featureset import Measured, Measurer
+from gpurqa.outline.shape import Shape
+from gpurqa.recurrence.driver import measure_series
+from gpurqa.recurrence.inputs import SeriesSet
+from gpurqa.recurrence.measures import ESQ, MEASURES, RQA
+from gpurqa.recurrence.parameters import Parameters
+
+
+def _measure(shapes: Sequence[Shape], parameters: Parameters, backend: Backend) -> Measured:
+    series = [shape.series for shape in shapes]
+    lengths = np.fromiter(map(len, series), np.int64, len(series))
+    return Measured(*measure_series(SeriesSet(series, lengths), parameters, backend))
+
+
+MEASURER = Measurer(MEASURES, _measure)
+COLUMNS = {"rqa": RQA, "esq": ESQ}

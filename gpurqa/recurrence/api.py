@@ -1,0 +1,154 @@
+"""`quantify` and `recurrence_plot`."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpurqa import backends
+from gpurqa.arrays import Array, namespace, to_host
+from gpurqa.errors import GpurqaError
+from gpurqa.recurrence import parameters as limits
+from gpurqa.recurrence.batches import plot_sizes
+from gpurqa.recurrence.driver import load_engine, measure_series, plot_series
+from gpurqa.recurrence.inputs import SeriesSet, gather
+from gpurqa.recurrence.measures import MEASURES
+from gpurqa.recurrence.parameters import Parameters
+
+MAX_PLOT_LENGTH = 32_768
+"""The largest plot that is returned as a matrix, which then takes 1 GiB."""
+
+_COLUMNS = pd.Index(MEASURES)
+
+
+def quantify(
+    series: Any,
+    *,
+    lengths: Any = None,
+    m: int = 6,
+    tau: int = 6,
+    eps: float = 3.0,
+    theiler: int = 1,
+    lmin: int = 2,
+    vmin: int = 2,
+    zscore: bool = True,
+    circular: bool = True,
+    norm: str = "euclidean",
+    backend: str = "auto",
+) -> pd.DataFrame:
+    """Measure the recurrence plots of some series: 13 RQA measures and 4 eye statistics.
+
+    Parameters
+    ----------
+    series
+        One series, a list of series of any lengths, or a 2-D array with a series in each row; NumPy or
+        CuPy. They are neither rotated nor rescaled, except by `zscore`.
+    lengths
+        For a padded 2-D array, the length of each row. What lies beyond it is ignored.
+    m, tau
+        A vector is `m` samples, `tau` apart.
+    eps
+        Two vectors recur if their distance is strictly below this.
+    theiler
+        The RQA measures leave out cells with |i - j| < theiler. The eyes do not.
+    lmin, vmin
+        The shortest diagonal and vertical lines that count.
+    zscore
+        Standardise each series first, so that `eps` is in standard deviations.
+    circular
+        Treat each series as a closed loop: every sample starts a vector, and eyes wrap round the plot.
+    norm
+        "euclidean", "maximum" or "manhattan".
+    backend
+        "cuda", "cpu", "numpy", or "auto" for the first of those that runs here.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each series, in order. `attrs["backend"]` names the back end that was used.
+
+    Raises
+    ------
+    GpurqaError
+        A `ValueError` that names an impossible parameter, a sample that is not finite, or a series past
+        the limits: 65,536 vectors (8,192 on "numpy"), and 2**24 runs of recurrent cells in its plot.
+
+    Examples
+    --------
+    >>> wave = np.sin(np.linspace(0, 4 * np.pi, 200, endpoint=False))
+    >>> quantify(wave)[["l_max", "eye_count"]]
+       l_max  eye_count
+    0  199.0        2.0
+    """
+    parameters = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm)
+    given, chosen = gather(series, lengths), _choose(backend)
+    _check_lengths(given, parameters, load_engine(chosen).MAX_LENGTH, f"the {chosen} back end")
+    values, failed = measure_series(given, parameters, chosen)
+    if failed:
+        raise GpurqaError(
+            f"the plot of series {min(failed)} has more than {limits.MAX_RUNS:,} runs of recurrent cells, "
+            "which is the limit; shorten or smooth the series, or lower eps"
+        )
+    table = pd.DataFrame(values, columns=_COLUMNS.copy(), copy=False)
+    table.attrs["backend"] = chosen
+    return table
+
+
+def recurrence_plot(
+    series: Any,
+    *,
+    lengths: Any = None,
+    m: int = 6,
+    tau: int = 6,
+    eps: float = 3.0,
+    zscore: bool = True,
+    circular: bool = True,
+    norm: str = "euclidean",
+    backend: str = "auto",
+) -> Array:
+    """Return the recurrence plot of a series: True where two of its vectors are closer than `eps`.
+
+    The parameters are those of `quantify`. No diagonal is cleared.
+
+    Returns
+    -------
+    array or list of arrays
+        An N × N boolean matrix, for N up to 32,768, or a list of them for several series. They are CuPy
+        arrays if the series are and the back end is "cuda", and NumPy arrays otherwise.
+
+    Examples
+    --------
+    >>> recurrence_plot([0, 1, 5], m=1, eps=2, zscore=False).astype(int)
+    array([[1, 1, 0],
+           [1, 1, 0],
+           [0, 0, 1]])
+    """
+    parameters = Parameters(m=m, tau=tau, eps=eps, zscore=zscore, circular=circular, norm=norm)
+    given, chosen = gather(series, lengths), _choose(backend)
+    longest = min(load_engine(chosen).MAX_LENGTH, MAX_PLOT_LENGTH)
+    _check_lengths(given, parameters, longest, f"recurrence_plot on the {chosen} back end")
+    plots = plot_series(given, parameters, chosen)
+    if plots and namespace(given.rows[0]) is np:
+        plots = [to_host(plot) for plot in plots]
+    return plots[0] if given.single else plots
+
+
+def _choose(backend: str) -> backends.Backend:
+    chosen = backends.resolve(backend)
+    if backend == "auto":
+        logging.getLogger("gpurqa").info("back end: %s (chosen automatically)", chosen)
+    return chosen
+
+
+def _check_lengths(series: SeriesSet, parameters: Parameters, longest: int, limited: str) -> None:
+    sizes = plot_sizes(series.lengths, parameters)
+    for position in np.flatnonzero((sizes < 1) | (sizes > longest))[:1]:
+        length = series.lengths[position]
+        if sizes[position] > longest:
+            cause = f"and {limited} takes up to {longest:,} vectors"
+        elif length:
+            cause = f"but m={parameters.m} and tau={parameters.tau} need {parameters.span + 1} with circular=False"
+        else:
+            cause = "so it is empty"
+        raise GpurqaError(f"series {position} has {length:,} samples, {cause}")

@@ -1,0 +1,168 @@
+"""The `cpu` back end: Numba, vectorised, and without the GIL, so that batches run on all cores."""
+
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.arrays import to_host
+from gpurqa.backends import usable_cores
+from gpurqa.jit import jit
+from gpurqa.recurrence import parameters as limits
+from gpurqa.recurrence.cpu_eyes import SCRATCH_ROWS, find_eyes
+from gpurqa.recurrence.cpu_lines import clear_band, count_columns, count_diagonals, count_runs
+from gpurqa.recurrence.cpu_plot import build_plot, row_stride
+from gpurqa.recurrence.parameters import NORMS, Parameters
+from gpurqa.recurrence.simd import pointer
+from gpurqa.recurrence.tallies import Batch, Tallies
+
+Words = NDArray[np.int64]
+
+MAX_LENGTH = limits.MAX_LENGTH
+array = to_host
+
+_BATCH_SAMPLES = 1 << 15  # keeps a batch's tallies in the processor's cache
+_BATCH_CELLS = 1 << 27  # keeps batches short enough to share out among cores
+_HUGE_LENGTH = 16_384  # a plot past 32 MiB; two at a time bound the memory, however many cores there are
+_huge_plots = threading.Semaphore(2)
+_thread_limit: int | None = None
+
+
+def limit_threads(count: int | None) -> None:
+    """Use at most this many threads in this process. None, the default, is one for each usable core."""
+    global _thread_limit
+    _thread_limit = count
+
+
+def threads() -> int:
+    """Say how many batches to work on at once."""
+    return _thread_limit or usable_cores()
+
+
+def capacity(width: int, parameters: Parameters) -> int:
+    return max(1, min(_BATCH_SAMPLES // (width + parameters.span), _BATCH_CELLS // width**2))
+
+
+def ordered_sums(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    sums = np.zeros(len(rows))
+    _add_in_order(rows, sums)
+    return sums
+
+
+def plot(batch: Batch, parameters: Parameters) -> NDArray[np.bool_]:
+    width = batch.samples.shape[1] - parameters.span
+    plots = np.zeros((len(batch.sizes), width, width), np.uint8)
+    for row, n in enumerate(batch.sizes.tolist()):
+        # With a budget of no runs, the kernel stops once it has the bits.
+        _, bits = _run(Batch(*(field[row : row + 1] for field in batch)), parameters, max_runs=0)
+        stride = row_stride.py_func(n)  # type: ignore[attr-defined]
+        rows = bits[stride : (n + 1) * stride].reshape(n, stride).view(np.uint8)
+        for top in range(0, n, 1024):
+            part = np.unpackbits(rows[top : top + 1024], axis=1, count=n, bitorder="little")
+            plots[row, top : top + len(part), :n] = part
+    return plots.view(np.bool_)
+
+
+def tally(batch: Batch, parameters: Parameters) -> Tallies:
+    huge = batch.samples.shape[1] - parameters.span > _HUGE_LENGTH
+    turn: AbstractContextManager[Any] = _huge_plots if huge else nullcontext()
+    with turn:
+        return _run(batch, parameters, limits.MAX_RUNS)[0]
+
+
+def _run(batch: Batch, parameters: Parameters, max_runs: int) -> tuple[Tallies, Words]:
+    """Return the tallies, and the bits of the batch's last plot, after a row of zeros."""
+    count, columns = batch.samples.shape
+    width = columns - parameters.span
+    histograms = np.zeros((5, count, width + 1), np.int64)
+    totals = np.zeros((4, count), np.int64)
+    bits = _aligned((width + 2) * row_stride.py_func(width), np.int64)  # type: ignore[attr-defined]
+    floats = _aligned(64 * parameters.m + columns + 64, np.float32)
+    scratch = _aligned(max(SCRATCH_ROWS * (width + 8), 64), np.int64)
+    embedding = (parameters.m, parameters.tau, NORMS.index(parameters.norm))
+    eye_sizes = _tally(
+        *batch,
+        embedding,
+        parameters.theiler,
+        parameters.circular,
+        max_runs,
+        bits,
+        floats,
+        scratch,
+        histograms,
+        totals,
+    )
+    diagonals, verticals, gaps, degrees, walks = histograms
+    refused, onset_span, onset_steps, eye_counts = totals
+    tallies = Tallies(
+        *(refused, diagonals, verticals, gaps, onset_span, onset_steps),
+        *(degrees[:, :width], walks[:, :width], eye_counts, eye_sizes[: eye_counts.sum()]),
+    )
+    return tallies, bits
+
+
+def _aligned(size: int, dtype: type[np.generic]) -> NDArray[Any]:
+    """Allocate from the start of a cache line, so that no vector load straddles two."""
+    buffer = np.empty(size + 16, dtype)
+    start = -buffer.ctypes.data % 64 // buffer.itemsize
+    return buffer[start : start + size]
+
+
+@jit
+def _add_in_order(rows: NDArray[np.float64], sums: NDArray[np.float64]) -> None:
+    # Eight rows at a time, since each addition must wait for the one before it in its row.
+    count, columns = rows.shape
+    values, out = pointer(rows, 0), pointer(sums, 0)
+    for top in range(0, count, 8):
+        for column in range(columns):
+            for row in range(top, min(top + 8, count)):
+                out[row] += values[row * columns + column]
+
+
+@jit
+def _tally(
+    samples: NDArray[np.float64],
+    sizes: Words,
+    eps: NDArray[np.float64],
+    embedding: tuple[int, int, int],
+    theiler: int,
+    circular: bool,
+    max_runs: int,
+    bit_buffer: Words,
+    floats: NDArray[np.float32],
+    scratch_buffer: Words,
+    histograms: Words,
+    totals: Words,
+) -> Words:
+    """Fill `histograms` and `totals`, and return an array that starts with all the eye sizes."""
+    count, bins = histograms.shape[1], histograms.shape[2]
+    block, scaled = pointer(floats, 0), pointer(floats, 64 * embedding[0])
+    scratch = pointer(scratch_buffer, 0)
+    # The sizes found so far stay at the start of this array, and the rest is the next plot's forest.
+    eye_sizes = np.empty(1 << 14, np.int64)
+    eyes = 0
+    for b in range(count):
+        n = sizes[b]
+        bits = pointer(bit_buffer, row_stride(n))
+        build_plot(pointer(samples, b * samples.shape[1]), n, eps[b], embedding, bits, scaled, block, scratch)
+        runs = count_runs(bits, n)
+        if runs > max_runs:
+            totals[0, b] = 1
+            continue
+        needed = eyes + runs + n  # a row has at most one more white run than black ones
+        if needed > len(eye_sizes):
+            larger = np.empty(needed + eyes, np.int64)
+            for eye in range(eyes):
+                larger[eye] = eye_sizes[eye]
+            eye_sizes = larger
+        totals[3, b] = find_eyes(bits, n, circular, scratch, pointer(eye_sizes, eyes))
+        eyes += totals[3, b]
+        clear_band(bits, n, theiler)
+        out, plane = pointer(histograms, b * bins), count * bins
+        count_diagonals(bits, n, scratch, pointer(scratch, n + 8), out)
+        verticals, gaps = pointer(out, plane), pointer(out, 2 * plane)
+        degrees, walks = pointer(out, 3 * plane), pointer(out, 4 * plane)
+        totals[1, b], totals[2, b] = count_columns(bits, n, scratch, verticals, gaps, degrees, walks)
+    return eye_sizes
