@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,11 @@ METADATA = pa.schema(
         ("depth_m", pa.float64()),
         ("latitude", pa.float64()),
         ("longitude", pa.float64()),
+        ("temperature_c", pa.float64()),
+        ("salinity", pa.float64()),
+        ("oxygen", pa.float64()),
+        ("annotation_status", pa.string()),
+        ("annotation_category", pa.string()),
     ]
 )
 """An object's metadata, under the same names whatever the instrument. Null where unknown."""
@@ -28,6 +34,10 @@ class Sample:
     volume_ml: float | None = None
     subsample_fraction: float | None = None
     pixel_size_um: float | None = None
+    time: datetime | None = None
+    depth_m: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
 
 
 @dataclass(slots=True)

@@ -1,0 +1,102 @@
+"""A source's folders as the formats see them: files to be claimed, each by one format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import partial
+from typing import NoReturn
+
+import numpy as np
+
+from gpurqa.errors import Status, Unmeasurable
+from gpurqa.sources.cutting import fingerprint
+from gpurqa.sources.stores import Files, Tree, as_text
+from gpurqa.sources.units import Item, Unit
+
+
+class Folder:
+    """One folder of a tree: its files, the names of its folders, and which files are spoken for."""
+
+    def __init__(self, path: str, files: Files, folders: list[str]) -> None:
+        self.path, self.files, self.folders = path, files, folders
+        self.claimed = bytearray(len(files))
+        self.is_class = True
+        """Whether its name is the label of the plain images in it."""
+        suffixes = [name[name.rfind(".") :].lower() for name in files.names]
+        self._codes = {suffix: code for code, suffix in enumerate(set(suffixes))}
+        self._suffixes = np.fromiter(map(self._codes.__getitem__, suffixes), np.int32, len(files))
+
+    def unclaimed(self, *suffixes: str) -> list[int]:
+        """Give the rows of the files with these suffixes, in any letter case, that no format has taken."""
+        codes = [self._codes[suffix] for suffix in suffixes if suffix in self._codes]
+        if not codes:
+            return []
+        wanted = np.logical_or.reduce([self._suffixes == code for code in codes])
+        rows: list[int] = np.flatnonzero(wanted & ~np.frombuffer(self.claimed, bool)).tolist()
+        return rows
+
+    def claim(self, rows: list[int]) -> list[int]:
+        """Take files, so that no other format lists them, and give their rows back."""
+        for row in rows:
+            self.claimed[row] = True
+        return rows
+
+
+class Place:
+    """A tree, and where it stands in its source.
+
+    Parameters
+    ----------
+    source
+        The absolute path that the user's source is known by.
+    prefix
+        The path from there to the tree, which is empty unless the tree is a zip within the source.
+    """
+
+    def __init__(self, tree: Tree, source: str, prefix: str = "") -> None:
+        self.tree, self.source, self.prefix = tree, source, prefix
+        self.ahead: dict[str, Folder] = {}
+        """Folders that have been opened but not yet listed."""
+
+    def folder(self, path: str) -> Folder:
+        """Open a folder. What is claimed in it is remembered until its turn comes."""
+        if path not in self.ahead:
+            self.ahead[path] = Folder(path, *self.tree.contents(path))
+        return self.ahead[path]
+
+    def name(self, path: str) -> str:
+        """Give the whole path of a file, for a message or a `source` column."""
+        return f"{self.source.rstrip('/')}/{as_text(self.prefix + path)}"
+
+
+class Format(ABC):
+    """Finds one format's units in the folders of one tree, which it is shown from the top down."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+
+    @abstractmethod
+    def visit(self, folder: Folder) -> Iterator[Unit]:
+        """Claim this format's files in a folder, and yield the units that are complete."""
+
+    def finish(self) -> Iterator[Unit]:
+        """Yield what was held back in case the next folder added to it."""
+        yield from ()
+
+
+class Refused(Unit):
+    """A zip or table whose objects cannot be named. It is one row, so that it is not lost unseen."""
+
+    count = 1
+
+    def __init__(self, place: Place, path: str, fault: Unmeasurable) -> None:
+        self.source, self._id, self._fault = place.source, as_text(place.prefix + path), fault
+        self.message = f"{place.name(path)}: {fault}"
+        self.fingerprint = fingerprint("refused", self.message, fault.status)
+
+    def items(self) -> Iterator[Item]:
+        yield Item(self._id, None, partial(fail, self._fault.status, self.message), {})
+
+
+def fail(status: Status, reason: str) -> NoReturn:
+    """Be the `load` of an object that has no pixels."""
+    raise Unmeasurable(status, reason)

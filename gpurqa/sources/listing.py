@@ -1,0 +1,188 @@
+"""From what the user names as a source to a stream of units, in a fixed order."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gpurqa.errors import GpurqaError, Unmeasurable
+from gpurqa.sources import images
+from gpurqa.sources.decode import is_image
+from gpurqa.sources.folders import Folder, Format, Place, Refused
+from gpurqa.sources.stores import DiskTree, Tree, as_text
+from gpurqa.sources.units import Unit
+from gpurqa.sources.zip_index import ZipTree
+from gpurqa.sources.zips import Zip
+
+logger = logging.getLogger("gpurqa")
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | Iterable[PathLike] | NDArray[Any] | Iterable[NDArray[Any]]
+
+FORMATS: tuple[type[Format], ...] = (images.Images,)
+"""Every format, in the order in which they may claim a folder's files."""
+
+
+def list_units(source: Source) -> Iterator[Unit]:
+    """List a source's units of work, without decoding any image.
+
+    Parameters
+    ----------
+    source
+        A path, several paths, or a sequence of image arrays. A path is a folder, a zip, an image, an
+        EcoTaxa table or a file of an IFCB bin.
+
+    Returns
+    -------
+    iterator of Unit
+        Made as they are asked for. The same input gives the same units in the same order.
+
+    Raises
+    ------
+    GpurqaError
+        At once, if a path is missing or holds nothing that can be read. Later, if a folder cannot be listed.
+    """
+    if isinstance(source, str | os.PathLike):
+        source = [source]
+    if not isinstance(source, Iterable):
+        raise GpurqaError(f"A source is a path, several paths or a sequence of arrays, not {source!r}.")
+    given: Any = source if getattr(source, "ndim", 1) != 1 else list(source)
+    if isinstance(given, list) and not given:
+        raise GpurqaError("No source was given: the list of paths or images is empty.")
+    if not isinstance(given, list) or not any(isinstance(each, str | os.PathLike) for each in given):
+        return images.array_units(images.as_images(given))
+    (name, first), *others = _listers(_distinct([existing_path(each) for each in given]))
+    for other_name, other in others:
+        _not_empty(other_name, other())
+    return _reported(chain(_not_empty(name, first()), chain.from_iterable(other() for _, other in others)))
+
+
+def existing_path(given: object) -> Path:
+    """Give the one absolute spelling of a path. A link to a file keeps its own name."""
+    if not isinstance(given, str | os.PathLike):
+        raise GpurqaError(f"Paths cannot be mixed with other things, such as a {type(given).__name__}.")
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises on a file named ~x)
+    try:
+        if not os.fspath(given) or not path.exists():
+            raise GpurqaError(f"No such file or folder: '{as_text(os.fspath(given))}'.")
+        if not path.is_dir() and not path.is_file():
+            raise GpurqaError(f"{as_text(str(path))} is neither a file nor a folder.")
+        return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    except OSError as error:
+        raise GpurqaError(f"Cannot read {as_text(str(path))}: {error.strerror}.") from None
+
+
+def open_tree(path: Path) -> Tree:
+    """Open a folder or a zip that the user has named."""
+    if path.is_dir():
+        return DiskTree(path)
+    disk = DiskTree(path.parent)
+    [(name, facts)] = disk.files([path.name])
+    try:
+        return ZipTree(Zip(disk.store, name, tuple(facts)))
+    except Unmeasurable as fault:
+        raise GpurqaError(f"{_spelt(path)}: {fault}.") from None
+
+
+def is_tree(path: Path) -> bool:
+    """Tell whether a path is a folder or a zip."""
+    suffix = path.suffix.lower()
+    return path.is_dir() or suffix == ".zip" or (suffix not in images.SUFFIXES and _head(path) == b"PK\3\4")
+
+
+def _head(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(4)
+    except OSError as error:
+        raise GpurqaError(f"Cannot read {_spelt(path)}: {error.strerror}.") from None
+
+
+def _spelt(path: Path) -> str:
+    return as_text(path.as_posix())
+
+
+def _distinct(paths: list[Path]) -> list[Path]:
+    """Drop paths that are repeated, or lie in a folder that is given too."""
+    unique = dict.fromkeys(paths)
+    return [path for path in unique if not any(parent in unique for parent in path.parents)]
+
+
+def _listers(paths: list[Path]) -> Iterator[tuple[str, Callable[[], Iterator[Unit]]]]:
+    """Yield each source's name, and a function that lists it. Loose files of one folder go together."""
+    for (tree, root), group in groupby(
+        paths, lambda path: (True, path) if is_tree(path) else (False, path.parent)
+    ):
+        if tree:
+            yield _spelt(root), partial(_list_tree, root)
+        else:
+            names = [path.name for path in group]
+            yield _spelt(root / names[0]), partial(_list_files, root, names)
+
+
+def _list_tree(path: Path) -> Iterator[Unit]:
+    return _walk(Place(open_tree(path), _spelt(path)))
+
+
+def _list_files(root: Path, names: Sequence[str]) -> Iterator[Unit]:
+    tree = DiskTree(root)
+    place = Place(tree, _spelt(root))
+    for name in names:
+        if not name.lower().endswith(images.SUFFIXES) and not is_image(_head(root / name)):
+            raise GpurqaError(f"{place.name(name)} is not an image, a zip, an EcoTaxa table or an IFCB file.")
+    plain = images.Images(place)
+    yield from plain.add(Folder("", tree.files(list(names)), []), list(range(len(names))))
+    yield from plain.finish()
+
+
+def _walk(place: Place) -> Iterator[Unit]:
+    """Show every folder to every format, from the top down and in order of name, and enter the zips."""
+    formats = [kind(place) for kind in FORMATS]
+    top = place.folder("")
+    if isinstance(place.tree, ZipTree) and len(top.folders) == 1 and not top.unclaimed(*images.SUFFIXES):
+        wrapper = place.folder(top.folders[0] + "/")
+        wrapper.is_class = not wrapper.folders
+    waiting = [""]
+    while waiting:
+        folder = place.folder(waiting.pop())
+        for found in formats:
+            yield from found.visit(folder)
+        del place.ahead[folder.path]
+        for path, facts in folder.files.take(folder.unclaimed(".zip"), folder.path):
+            yield from _enter(place, Zip(place.tree.store, path, tuple(facts)))
+        waiting += [f"{folder.path}{name}/" for name in reversed(folder.folders)]
+    for found in formats:
+        yield from found.finish()
+
+
+def _enter(place: Place, archive: Zip) -> Iterator[Unit]:
+    try:
+        tree = ZipTree(archive, place.tree)
+    except Unmeasurable as fault:
+        yield Refused(place, archive.path, fault)
+    else:
+        yield from _walk(Place(tree, place.source, f"{place.prefix}{archive.path}/"))
+
+
+def _not_empty(name: str, units: Iterator[Unit]) -> Iterator[Unit]:
+    """Look ahead as far as the first unit that is not a refusal."""
+    refused = []
+    for unit in units:
+        if not isinstance(unit, Refused):
+            return chain(refused, [unit], units)
+        refused.append(unit)
+    if refused:
+        raise GpurqaError(f"{refused[0].message}.")
+    raise GpurqaError(f"Found no images, EcoTaxa objects, IFCB bins or LOKI pictures in {name}.")
+
+
+def _reported(units: Iterator[Unit]) -> Iterator[Unit]:
+    for unit in units:
+        if isinstance(unit, Refused):
+            logger.warning("%s.", unit.message)
+        yield unit
