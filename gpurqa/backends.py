@@ -1,7 +1,7 @@
 """Choosing the back end."""
 
 import os
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 from gpurqa import gpu
 from gpurqa.errors import GpurqaError
@@ -28,10 +28,9 @@ def resolve(name: str) -> Backend:
         return next(backend for backend in BACKENDS if unavailable(backend) is None)
     if name not in BACKENDS:
         raise GpurqaError(f"backend={name!r} is unknown; choose auto, {', '.join(BACKENDS)}")
-    backend = cast(Backend, name)
-    if reason := unavailable(backend):
-        raise GpurqaError(f"the {backend} back end cannot run: {reason}")
-    return backend
+    if reason := unavailable(name):
+        raise GpurqaError(f"the {name} back end cannot run: {reason}")
+    return name
 
 
 def usable_cores() -> int:

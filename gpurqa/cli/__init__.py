@@ -12,7 +12,7 @@ import typer
 
 import gpurqa
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS: tuple[str, ...] = ("doctor",)
 """Each is a module here, with a function of the same name."""
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

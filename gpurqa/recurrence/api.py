@@ -148,7 +148,7 @@ def _check_lengths(series: SeriesSet, parameters: Parameters, longest: int, limi
         if sizes[position] > longest:
             cause = f"and {limited} takes up to {longest:,} vectors"
         elif length:
-            cause = f"but m={parameters.m} and tau={parameters.tau} need {parameters.span + 1} with circular=False"
+            cause = f"but m and tau need {parameters.span + 1} with circular=False"
         else:
             cause = "so it is empty"
         raise GpurqaError(f"series {position} has {length:,} samples, {cause}")

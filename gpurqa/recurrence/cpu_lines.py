@@ -11,7 +11,7 @@ def append_ones(word: int, first: int, out: Pointer, count: int) -> int:
 
     Positions are written four at a time, needed or not, which spares the branch that is hardest to predict.
     """
-    total = count + count_ones((word,))
+    total: int = count + count_ones((word,))
     while word:
         for slot in range(4):
             out[count + slot] = first + lowest_one((word,))

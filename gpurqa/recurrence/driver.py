@@ -72,7 +72,8 @@ def for_each_batch(
 
         def attempt(rows: Indices, chunk: Chunk = chunk) -> None:
             try:
-                return work(prepare(chunk, rows, engine, parameters), chunk.first + rows)
+                work(prepare(chunk, rows, engine, parameters), chunk.first + rows)
+                return
             except MemoryError:
                 if len(rows) == 1:
                     raise

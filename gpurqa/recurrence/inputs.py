@@ -47,7 +47,7 @@ def gather(series: Any, lengths: Any = None) -> SeriesSet:
             f"series={series!r:.60} must be numbers: one series, a list of them, or a 2-D array"
         )
     if namespace(series) is np and hasattr(series, "__array__"):
-        series = np.ma.filled(series.astype(float), np.nan) if np.ma.is_masked(series) else np.asarray(series)
+        series = np.asarray(_unmasked(series))
     if not hasattr(series, "ndim") or (series.dtype == object and series.ndim == 1):
         series = list(series)
         if series and (lengths is not None or not _has_length(series[0])):
@@ -61,6 +61,11 @@ def gather(series: Any, lengths: Any = None) -> SeriesSet:
         raise GpurqaError(f"series has the shape {series.shape}; give one series, or one in each row")
     rows = series[None] if series.ndim == 1 else series
     return SeriesSet(rows, _row_lengths(lengths, *rows.shape), single=series.ndim == 1)
+
+
+def _unmasked(values: Any) -> Any:
+    """A masked sample is missing, and must not be measured as the number under the mask."""
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
 
 
 def _has_length(row: Any) -> bool:
@@ -104,9 +109,7 @@ def _joined(rows: list[Any], first: int) -> Array:
     # Something is unusual, so go one by one, which finds the series to name.
     checked = []
     for position, row in enumerate(rows, first):
-        if np.ma.is_masked(row):
-            row = np.ma.filled(row.astype(float), np.nan)
-        checked.append(to_host(_floats(row, f"series {position}")))
+        checked.append(to_host(_floats(_unmasked(row), f"series {position}")))
         if checked[-1].ndim != 1:
             raise GpurqaError(f"series {position} has the shape {checked[-1].shape}, and must be 1-D")
     return np.concatenate(checked)

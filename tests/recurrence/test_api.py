@@ -1,0 +1,177 @@
+"""`quantify` and `recurrence_plot` as users call them."""
+
+import doctest
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpurqa
+from gpurqa import GpurqaError, backends
+from gpurqa.recurrence import api, cpu, dense, inputs, measures
+from gpurqa.recurrence import parameters as limits
+from gpurqa.recurrence.batches import buckets
+from gpurqa.recurrence.parameters import Parameters
+
+WALKS = [np.random.default_rng(n).normal(size=n).cumsum() for n in (50, 7, 120, 64)]
+
+
+def test_examples_in_the_docstrings():
+    results = doctest.testmod(api)
+    assert results.attempted
+    assert not results.failed
+
+
+def test_a_plot_counted_by_hand(backend):
+    # R = 1 1 0 1    Rows 0, 1 and 3 make the one triangle.
+    #     1 1 0 1
+    #     0 0 1 0
+    #     1 1 0 1
+    options = {"m": 1, "eps": 0.5, "zscore": False, "lmin": 1, "backend": backend}
+    row = gpurqa.quantify([0, 0, 1, 0], **options).iloc[0].to_dict()
+    assert row == pytest.approx(
+        {
+            **{"rr": 6 / 12, "det": 1, "l_mean": 1, "l_max": 1, "entr": 0, "lam": 2 / 6, "tt": 2, "v_max": 2},
+            **{"t1": (2 + 3 + 1) / 3, "t2": 2, "rpde": math.log(3) / math.log(4)},
+            **{"clustering": 3 / 4, "transitivity": 6 / 12},
+            **{"eye_count": 2, "eye_mean": 3, "eye_median": 3, "eye_sum": 6},
+        }
+    )
+
+
+@pytest.mark.parametrize("series", [[0.0], [0.1] * 40, [5e-324, 0, 0], [1e100, -1e100]])
+def test_degenerate_series_are_finite(series, backend):
+    assert np.isfinite(gpurqa.quantify(series, backend=backend).to_numpy()).all()
+
+
+def test_a_constant_series_recurs_everywhere(backend):
+    assert gpurqa.recurrence_plot([0.1] * 40, eps=1e-9, backend=backend).all()
+
+
+def test_every_form_of_input_gives_the_same_rows(monkeypatch):
+    expected = pd.concat([gpurqa.quantify(walk) for walk in WALKS], ignore_index=True)
+    lengths = [len(walk) for walk in WALKS]
+    padded = np.array([np.pad(walk, (0, 130 - len(walk)), constant_values=np.nan) for walk in WALKS])
+    monkeypatch.setattr(inputs, "_CHUNK_SAMPLES", 140)
+    for found in (
+        gpurqa.quantify(WALKS),
+        gpurqa.quantify(tuple(walk.tolist() for walk in WALKS)),
+        gpurqa.quantify(iter(WALKS)),
+        gpurqa.quantify(pd.Series(WALKS)),
+        gpurqa.quantify([pd.Series(walk) for walk in WALKS]),
+        gpurqa.quantify(padded, lengths=lengths),
+        gpurqa.quantify(padded.tolist(), lengths=np.array(lengths, np.uint8)),
+        gpurqa.quantify(np.asfortranarray(padded), lengths=lengths),
+        gpurqa.quantify(pd.DataFrame(padded), lengths=lengths),
+    ):
+        pd.testing.assert_frame_equal(found, expected, check_exact=True)
+
+
+def test_input_is_left_as_it_was():
+    series = WALKS[0].copy()
+    gpurqa.quantify(series)
+    np.testing.assert_array_equal(series, WALKS[0])
+
+
+def test_no_series_give_no_rows():
+    assert gpurqa.quantify([]).shape == (0, 17)
+
+
+def test_auto_says_what_it_chose(caplog):
+    with caplog.at_level("INFO", "gpurqa"):
+        chosen = gpurqa.quantify(WALKS).attrs["backend"]
+    assert chosen in backends.BACKENDS
+    assert chosen in caplog.text
+
+
+def test_a_named_back_end_never_falls_back(monkeypatch):
+    monkeypatch.setattr("gpurqa.gpu.unavailable", lambda: "install cuda12")
+    with pytest.raises(GpurqaError, match="install cuda12"):
+        gpurqa.quantify(WALKS, backend="cuda")
+
+
+@pytest.mark.parametrize(
+    ("series", "options", "message"),
+    [
+        ([[1, 2], [1, 2, np.nan]], {}, "series 1 has NaN at index 2"),
+        ([1, -np.inf], {}, "-inf at index 1"),
+        (np.ma.masked_equal([1, 2, 3], 2), {}, "NaN at index 1"),
+        ([np.ma.masked_equal([1, 2, 3], 2)], {}, "NaN at index 1"),
+        ([[1, 2], []], {}, "series 1 has 0 samples"),
+        ([[1, 2], 3], {}, "series 1 is 3"),
+        ([[1, 2], [[1, 2]]], {}, r"series 1 has the shape \(1, 2\)"),
+        (np.zeros((2, 2, 2)), {}, r"shape \(2, 2, 2\)"),
+        ("123", {}, "'123'"),
+        (["a", "b"], {}, "real numbers"),
+        ([1j, 2], {}, "complex"),
+        (np.zeros((2, 5)), {"lengths": [5, 6]}, r"lengths\[1\]=6"),
+        (np.zeros((2, 5)), {"lengths": [5, 2.5]}, r"lengths\[1\]=2.5"),
+        (np.zeros((2, 5)), {"lengths": [5]}, "must be 2 whole numbers"),
+        (np.zeros(30), {"circular": False}, "30 samples.*need 31"),
+        (np.zeros(65_537), {"backend": "cpu"}, "65,537 samples.*65,536"),
+        (np.zeros(8_193), {"backend": "numpy"}, "8,193 samples.*8,192"),
+        ([1], {"m": 0}, "m=0"),
+        ([1], {"m": 2.5}, "m=2.5"),
+        ([1], {"tau": -1}, "tau=-1"),
+        ([1], {"m": 200, "tau": 1000}, "m=200 and tau=1000"),
+        ([1], {"eps": 0}, "eps=0"),
+        ([1], {"eps": np.nan}, "eps=nan"),
+        ([1], {"theiler": -1}, "theiler=-1"),
+        ([1], {"lmin": 0}, "lmin=0"),
+        ([1], {"zscore": "no"}, "zscore='no'"),
+        ([1], {"norm": "l7"}, "'l7'"),
+        ([1], {"backend": "tpu"}, "'tpu'"),
+    ],
+)
+def test_errors_name_the_value(series, options, message):
+    with pytest.raises(GpurqaError, match=message):
+        gpurqa.quantify(series, **options)
+
+
+def test_a_plot_past_the_run_budget_is_named(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_RUNS", 1000)
+    with pytest.raises(GpurqaError, match="series 1 has more than 1,000 runs"):
+        gpurqa.quantify([WALKS[1], np.random.default_rng(0).normal(size=200)])
+
+
+def test_a_matrix_past_a_gibibyte_is_refused():
+    with pytest.raises(GpurqaError, match="32,768"):
+        gpurqa.recurrence_plot(np.zeros(40_000), backend="cpu")
+
+
+def test_running_out_of_memory_halves_the_batch(monkeypatch):
+    expected = gpurqa.quantify(WALKS, backend="numpy")
+    tally, sizes = dense.tally, []
+
+    def cramped(batch, parameters):
+        sizes.append(len(batch.sizes))
+        if len(batch.sizes) > 1:
+            raise MemoryError
+        return tally(batch, parameters)
+
+    monkeypatch.setattr(dense, "tally", cramped)
+    pd.testing.assert_frame_equal(gpurqa.quantify(WALKS, backend="numpy"), expected)
+    assert sizes == [4, 2, 1, 1, 2, 1, 1]
+
+
+def test_buckets_hold_every_series_once_with_little_padding():
+    sizes = np.random.default_rng(0).lognormal(5, 1, 20_000).astype(np.int64) + 1
+    groups = list(buckets(sizes, np.arange(len(sizes)), cpu, Parameters()))
+    assert sorted(np.concatenate(groups)) == list(range(len(sizes)))
+    assert sum(len(rows) * sizes[rows].max() for rows in groups) < 1.25 * sizes.sum()
+
+
+def test_threads_change_nothing(monkeypatch):
+    series = WALKS * 300
+    monkeypatch.setattr(cpu, "_thread_limit", 1)
+    alone = gpurqa.quantify(series, backend="cpu")
+    monkeypatch.setattr(cpu, "_thread_limit", 4)
+    pd.testing.assert_frame_equal(gpurqa.quantify(series, backend="cpu"), alone, check_exact=True)
+
+
+def test_logarithms_past_the_table():
+    counts = np.concatenate(
+        [[1, 65_536, 65_537, 2**26 - 1], np.random.default_rng(0).integers(1, 2**26, 999)]
+    )
+    np.testing.assert_allclose(measures._log(counts), np.log(counts), rtol=1e-15)
