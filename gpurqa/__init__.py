@@ -7,6 +7,8 @@ from gpurqa.errors import GpurqaError
 
 if TYPE_CHECKING:
     from gpurqa.outline.trace import distance_series as distance_series
+    from gpurqa.pipeline.api import extract as extract
+    from gpurqa.pipeline.api import extract_to as extract_to
     from gpurqa.recurrence.api import quantify as quantify
     from gpurqa.recurrence.api import recurrence_plot as recurrence_plot
 
@@ -15,6 +17,8 @@ __version__ = "0.1.0"
 # Public names load on first use, so that `import gpurqa` loads no array library.
 _HOMES = {
     "distance_series": "outline.trace",
+    "extract": "pipeline.api",
+    "extract_to": "pipeline.api",
     "quantify": "recurrence.api",
     "recurrence_plot": "recurrence.api",
 }

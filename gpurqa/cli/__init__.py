@@ -12,7 +12,11 @@ import typer
 
 import gpurqa
 
-COMMANDS: tuple[str, ...] = ("doctor",)
+COMMANDS: tuple[str, ...] = (
+    "extract",
+    "status",
+    "doctor",
+)
 """Each is a module here, with a function of the same name."""
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

@@ -11,7 +11,7 @@ from gpurqa.pipeline.settings import Record
 from gpurqa.sources.units import METADATA, Sample
 
 IDENTITY = pa.schema([(name, pa.string()) for name in ("source", "id", "label", "status")])
-SIZES = ("area_um2", "length_um", "width_um", "esd_um", "biovolume_um3")
+SIZES = ("area_um2", "major_axis_um", "minor_axis_um", "esd_um", "biovolume_um3")
 LEADING = pa.schema(
     [
         *IDENTITY,

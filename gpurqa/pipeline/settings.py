@@ -40,10 +40,11 @@ class Settings:
 
     def differences(self, other: "Settings") -> list[str]:
         """Name each setting that differs, as in "eps=3.0, not 2.5", with this one's value first."""
-        mine, theirs = self._flat(), other._flat()
+        mine, theirs = self.flat(), other.flat()
         return [f"{name}={mine[name]!r}, not {theirs[name]!r}" for name in mine if mine[name] != theirs[name]]
 
-    def _flat(self) -> dict[str, object]:
+    def flat(self) -> dict[str, object]:
+        """Give every setting under the name of its option."""
         return {"features": ",".join(self.features)} | asdict(self.segmentation) | asdict(self.recurrence)
 
 

@@ -28,6 +28,17 @@ def write_csv(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) 
             for batch in batches:
                 columns = [_replace(column, f"^({_FORMULA})", r"'\1") for column in batch.columns]
                 writer.write_batch(pa.record_batch(columns, schema=header))
+        # If the power fails before the new record is written, none is better than another table's.
+        record_path(path).unlink(missing_ok=True)
+
+
+def is_ours(path: Path) -> bool:
+    """Say whether a file is empty, has a record beside it, or starts with the columns of a feature table."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        header = file.readline(4096).removeprefix(codecs.BOM_UTF8).replace(b'"', b"")
+    return not header or record_path(path).exists() or header.startswith(b"source,id,label,status,")
 
 
 def read_csv(path: Path) -> pa.Table:

@@ -1,0 +1,58 @@
+"""Arguments and options that several commands take. Each is a type to annotate a parameter with."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_RUNNING = "Running"
+_SOURCES = "Labels and samples"
+_SEGMENTATION = "Segmentation"
+_RECURRENCE = "Recurrence"
+
+
+def _option(panel: str | None, text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
+Sources = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="SOURCE...", help="Images, folders, zips, EcoTaxa archives, IFCB bins or LOKI hauls."
+    ),
+]
+Output = Annotated[
+    Path, _option(None, "OUT.parquet, a folder that the same command resumes, or OUT.csv.", "--output", "-o")
+]
+Overwrite = Annotated[bool, _option(None, "Replace an earlier table.", "--overwrite")]
+Features = Annotated[
+    str | None, _option(None, "Feature sets, with commas: paper, standard, rqa, esq, all...", metavar="SETS")
+]
+
+Backend = Annotated[str, _option(_RUNNING, "auto, cuda, cpu or numpy.", metavar="NAME")]
+Workers = Annotated[int | None, _option(_RUNNING, "Processes, of one core each. By default, all cores.")]
+Scheduler = Annotated[
+    str | None, _option(_RUNNING, "Use the Dask cluster at this address.", metavar="ADDRESS")
+]
+
+Labels = Annotated[Path | None, _option(_SOURCES, "A table of id and class.")]
+Classes = Annotated[Path | None, _option(_SOURCES, "A table that renames or merges classes.")]
+Samples = Annotated[
+    Path | None, _option(_SOURCES, "A table of each sample's volume, subsample fraction and pixel size.")
+]
+PixelSize = Annotated[float | None, _option(_SOURCES, "The side of a pixel, in µm.")]
+
+Masks = Annotated[Path | None, _option(_SEGMENTATION, "A folder or zip of masks, named as the images are.")]
+Background = Annotated[str, _option(_SEGMENTATION, "auto, dark or light.", metavar="KIND")]
+Threshold = Annotated[float | None, _option(_SEGMENTATION, "The grey value that parts object from ground.")]
+Footer = Annotated[int | None, _option(_SEGMENTATION, "Rows to cut from the bottom. By default, detected.")]
+
+M = Annotated[int, _option(_RECURRENCE, "The embedding dimension.", "--m")]
+Tau = Annotated[int, _option(_RECURRENCE, "The embedding delay, in outline points.")]
+Eps = Annotated[float, _option(_RECURRENCE, "The recurrence threshold.")]
+Theiler = Annotated[int, _option(_RECURRENCE, "Diagonals left out of lines; 1 is the main one.")]
+Lmin = Annotated[int, _option(_RECURRENCE, "The shortest diagonal line.")]
+Vmin = Annotated[int, _option(_RECURRENCE, "The shortest vertical line.")]
+Zscore = Annotated[bool, _option(_RECURRENCE, "Scale each series to mean 0 and deviation 1.")]
+Circular = Annotated[bool, _option(_RECURRENCE, "Let vectors wrap round the end of the series.")]
+Norm = Annotated[str, _option(_RECURRENCE, "euclidean, maximum or manhattan.", metavar="NAME")]
