@@ -145,7 +145,7 @@ def kernel(folder: Path, name: str) -> Any:
 
 
 def launch(function: Any, threads: int, *arguments: Array | int) -> None:
-    """Start at least `threads` threads, in whole blocks. Arrays must be contiguous; integers pass as `int`."""
+    """Start at least `threads` threads, in whole blocks. Arrays must be contiguous; integers are 32-bit."""
     typed = tuple(np.int32(value) if isinstance(value, int) else value for value in arguments)
     function((-(-threads // THREADS),), (THREADS,), typed)
 

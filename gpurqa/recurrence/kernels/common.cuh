@@ -1,0 +1,124 @@
+// What the kernels share. gpurqa.gpu.source puts this file before them all, and THREADS comes from its options.
+//
+// A plot is kept as bits, 32 cells to a word, and stored by columns of words: word w of row i of series b is
+// bits[(b * tiles + w) * tiles * 32 + i], where tiles = ceil(width / 32) for the whole batch. Threads on
+// successive rows therefore read successive addresses. Only the 32 x 32 tiles that touch a series' own n x n
+// cells are written, and within them the cells past n are 0. A series of size 0 is skipped by every kernel.
+
+using i64 = long long;
+using u32 = unsigned int;
+
+constexpr u32 ALL = 0xffffffffu;
+constexpr int WARPS = THREADS / 32;
+
+__device__ inline int lane() { return threadIdx.x % 32; }
+__device__ inline int warp_in_block() { return threadIdx.x / 32; }
+__device__ inline u32 warp_in_grid() { return blockIdx.x * WARPS + warp_in_block(); }
+__device__ inline i64 thread_in_grid() { return (i64)blockIdx.x * THREADS + threadIdx.x; }
+__device__ inline int words_for(int cells) { return (cells + 31) / 32; }
+
+__device__ inline i64 add(i64* total, i64 amount) {
+    return (i64)atomicAdd((unsigned long long*)total, (unsigned long long)amount);
+}
+
+// The lowest `count` bits, for any count.
+__device__ inline u32 low_bits(int count) { return count <= 0 ? 0 : count >= 32 ? ALL : (1u << count) - 1; }
+
+// The bits of word w that stand for the cells from `first` up to, but without, `end`.
+__device__ inline u32 cells_between(int first, int end, int w) {
+    return low_bits(end - 32 * w) & ~low_bits(first - 32 * w);
+}
+
+// Clear the lowest set bit, and return its place.
+__device__ inline int pop_lowest(u32& word) {
+    const int place = __ffs(word) - 1;
+    word &= word - 1;
+    return place;
+}
+
+// For each cell of a word, the cell before it. `previous` is the word before this one.
+__device__ inline u32 preceding(u32 word, u32 previous) { return word << 1 | previous >> 31; }
+
+// The first cell of each run of ones.
+__device__ inline u32 starts(u32 word, u32 previous) { return word & ~preceding(word, previous); }
+
+__device__ inline int warp_sum(int value) {
+    for (int step = 16; step; step /= 2) value += __shfl_xor_sync(ALL, value, step);
+    return value;
+}
+
+// Bit c of lane r becomes bit r of lane c, by swapping the off-diagonal blocks of ever smaller squares.
+__device__ inline u32 warp_transpose(u32 word) {
+    u32 left = 0x0000ffffu;
+#pragma unroll
+    for (int step = 16; step; step /= 2, left ^= left << step) {
+        const u32 other = __shfl_xor_sync(ALL, word, step);
+        word = lane() & step ? (word & ~left) | (other >> step & left) : (word & left) | (other << step & ~left);
+    }
+    return word;
+}
+
+// The part of a batch that falls to a warp: strip `strip` (32 rows) of the plot of series `series`, with row `row`
+// for this thread. A warp past the end of the batch has n = 0.
+struct Strip {
+    int series, strip, row, n, words, pitch;
+    i64 origin;  // of the series' plot in `bits`
+
+    __device__ Strip(u32 warp, const i64* sizes, int count, int width) {
+        const u32 tiles = words_for(width);
+        series = warp / tiles;
+        strip = warp % tiles;
+        row = 32 * strip + lane();
+        n = series < count ? (int)sizes[series] : 0;
+        words = words_for(n);
+        pitch = 32 * tiles;
+        origin = (i64)series * tiles * pitch;
+    }
+
+    __device__ bool idle() const { return strip >= words; }  // the same for all of a warp
+    __device__ i64 at(int i, int w) const { return origin + (w * pitch + i); }
+
+    // The white cells of word w of row i that lie right of the main diagonal.
+    __device__ u32 white(const u32* bits, int i, int w) const {
+        return ~bits[at(i, w)] & cells_between(i + 1, n, w);
+    }
+};
+
+// Finds the runs of ones in a line of cells that is fed to it word by word, and then one word of zeros.
+struct Runs {
+    u32 previous = 0;
+    int start = 0;
+
+    // Calls found(first, end) for each run that ends in word w.
+    template <class Found>
+    __device__ void feed(u32 word, int w, Found found) {
+        for (u32 edges = word ^ preceding(word, previous); edges;) {
+            const int bit = pop_lowest(edges);
+            if (word >> bit & 1) start = 32 * w + bit;
+            else found(start, 32 * w + bit);
+        }
+        previous = word;
+    }
+};
+
+// One warp's additions to a series' histogram of lengths. Noise has a great many short lines, whose atomics would
+// queue at a few addresses, so lengths below 32 gather in shared memory. All of a warp constructs and flushes it.
+struct Histogram {
+    u32* brief;
+    i64* counts;
+
+    __device__ Histogram(u32* shared, i64* global) : brief(shared), counts(global) {
+        brief[lane()] = 0;
+        __syncwarp();
+    }
+
+    __device__ void count(int length, u32 times = 1) {
+        if (length < 32) atomicAdd(brief + length, times);
+        else add(counts + length, times);
+    }
+
+    __device__ void flush() {
+        __syncwarp();
+        if (brief[lane()]) add(counts + lane(), brief[lane()]);
+    }
+};

@@ -1,0 +1,3 @@
+"""A stand-in for cuCIM, over scikit-image."""
+
+__version__ = "26.10.00+simulated"

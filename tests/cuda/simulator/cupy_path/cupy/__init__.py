@@ -1,0 +1,40 @@
+"""A strict stand-in for CuPy, over NumPy. What passes here should pass there.
+
+`signatures.txt` lists the functions that exist, with the parameters that they take in CuPy 14.
+"""
+
+import numpy as _np
+
+from cupy import cuda
+from cupy._arrays import SIGNATURES as _SIGNATURES
+from cupy._arrays import Ufunc as _Ufunc
+from cupy._arrays import function as _function
+from cupy._arrays import ndarray
+from cupy._kernels import RawModule
+from cupy.cuda import pool as _pool
+
+__all__ = ["RawModule", "cuda", "ndarray"]
+__version__ = "14.0.0+simulated"
+
+_SHARED = """bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float16 float32 float64 integer floating
+dtype finfo iinfo issubdtype inf nan pi e newaxis"""
+
+
+def __getattr__(name):
+    if name in _SHARED.split():
+        return getattr(_np, name)
+    if name not in _SIGNATURES:
+        raise AttributeError(
+            f"module 'cupy' has no attribute {name!r} (if it does, add it to signatures.txt)"
+        )
+    found = getattr(_np, name)
+    globals()[name] = _Ufunc(found) if isinstance(found, _np.ufunc) else _function(name, found)
+    return globals()[name]
+
+
+def asnumpy(a):
+    return a.get() if isinstance(a, ndarray) else _np.asarray(a)
+
+
+def get_default_memory_pool():
+    return _pool
