@@ -14,6 +14,9 @@ import gpurqa
 
 COMMANDS: tuple[str, ...] = (
     "extract",
+    "evaluate",
+    "train",
+    "predict",
     "status",
     "doctor",
 )

@@ -1,0 +1,218 @@
+"""Cross-validation, and the figures that come of it."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, method
+from gpurqa.classify.folds import deal, held_out_scores
+from gpurqa.classify.labelled import Data, File, Labelled, gather, some
+from gpurqa.classify.model import Model
+from gpurqa.classify.numerics import in_blocks
+from gpurqa.classify.training import fit_model, fitting
+from gpurqa.errors import GpurqaError
+from gpurqa.pipeline.summary import Progress
+
+MAX_REPEATS = 100
+CALIBRATION_ROWS = 20_000
+
+log = logging.getLogger("gpurqa")
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """How well a model classifies objects that it was not fitted to. Accuracies are fractions."""
+
+    name: str
+    """The kind of model."""
+    labelled: Labelled = field(repr=False)
+    """The objects that were used."""
+    how: Fitting
+    folds: int | str
+    grouped: bool
+    """Whether each sample stayed within one fold."""
+    split_classes: tuple[str, ...]
+    """Classes that lie in one sample, and so were split although `grouped`. Their figures are optimistic."""
+    predictions: pd.DataFrame = field(repr=False)
+    """Out-of-fold: `source`, `id`, `label`, `predicted`, `repeat` and `fold`, for each object and repeat."""
+    _held_out: tuple[Any, Any] = field(repr=False)
+
+    @cached_property
+    def model(self) -> Model:
+        """The model fitted to all rows. It is fitted when first asked for."""
+        return fit_model(self.labelled, self.name, self.how, self._held_out)
+
+    @cached_property
+    def training_accuracy(self) -> float:
+        """The accuracy of `model` on its own training set, which is optimistic."""
+        rows, model = self.labelled.rows, self.model
+        return float(np.mean(in_blocks(lambda x: model.scores(x).argmax(axis=1), rows.x) == rows.y))
+
+    @property
+    def repeats(self) -> int:
+        """How many times the objects were dealt into folds."""
+        return len(self.predictions) // len(self.labelled.rows.y)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of out-of-fold predictions that are right."""
+        return float(self._right.mean())
+
+    @property
+    def fold_accuracies(self) -> list[float]:
+        """The accuracy of each fold of each repeat."""
+        return self._right.groupby([self.predictions["repeat"], self.predictions["fold"]]).mean().tolist()
+
+    @property
+    def accuracy_sd(self) -> float | None:
+        """The standard deviation between folds. None for leave-one-out, whose folds score 0 or 1."""
+        return None if self.folds == "loo" else float(np.std(self.fold_accuracies, ddof=1))
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval, for the number of objects. It takes the objects to be independent."""
+        from scipy.stats import binomtest
+
+        count = len(self.labelled.rows.y)
+        low, high = binomtest(round(self.accuracy * count), count).proportion_ci(method="wilson")
+        return float(low), float(high)
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the classes' recalls."""
+        return float(self.per_class["recall"].mean())
+
+    @cached_property
+    def confusion(self) -> pd.DataFrame:
+        """Out-of-fold counts over all repeats: a row for each true class, a column for each predicted."""
+        classes = self.labelled.rows.classes
+        counts = np.zeros((len(classes), len(classes)), dtype=np.int64)
+        np.add.at(counts, (self.predictions["label"].cat.codes, self.predictions["predicted"].cat.codes), 1)
+        return pd.DataFrame(counts, pd.Index(classes, name="label"), pd.Index(classes, name="predicted"))
+
+    @cached_property
+    def per_class(self) -> pd.DataFrame:
+        """Each class's `objects`, `recall` (its success), `precision` (0 if never predicted) and `f1`."""
+        counts = self.confusion.to_numpy()
+        right, true, called = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+        figures = {
+            "objects": self.labelled.rows.counts,
+            "recall": right / true,
+            "precision": right / np.maximum(called, 1),
+            "f1": 2 * right / (true + called),
+        }
+        return pd.DataFrame(figures, self.confusion.index)
+
+    def to_json(self) -> dict[str, Any]:
+        """Give the figures as plain values that `json.dumps` takes."""
+        return {
+            "accuracy": self.accuracy,
+            "balanced_accuracy": self.balanced_accuracy,
+            "accuracy_sd": self.accuracy_sd,
+            "accuracy_interval": list(self.accuracy_interval),
+            "training_accuracy": self.training_accuracy,
+            "model": self.name,
+            "features": list(self.labelled.features),
+            "columns": len(self.labelled.rows.columns),
+            "objects": len(self.labelled.rows.y),
+            "left_out": self.labelled.left_out,
+            "balanced": self.how.balanced,
+            "seed": self.how.seed,
+            "folds": self.folds,
+            "repeats": self.repeats,
+            "grouped_by_sample": self.grouped,
+            "split_classes": list(self.split_classes),
+            "per_class": self.per_class.to_dict("index"),
+        }
+
+    @property
+    def _right(self) -> "pd.Series[bool]":
+        return self.predictions["label"] == self.predictions["predicted"]
+
+
+def cross_validate(
+    labelled: Labelled, name: str, how: Fitting, folds: int | str = 5, repeats: int = 1
+) -> Evaluation:
+    """Cross-validate on objects that are already in memory. Equal seeds give equal folds."""
+    rows = labelled.rows
+    categories = partial(pd.Categorical.from_codes, dtype=pd.CategoricalDtype(list(rows.classes)))
+    frames, kept_scores, kept_classes = [], [], []
+    step = -(-len(rows.y) // CALIBRATION_ROWS)
+    for repeat in range(repeats):
+        dealt = deal(rows.y, labelled.samples, folds, how.seed + repeat)
+        best = np.empty_like(rows.y)
+        for test in dealt:
+            scores = held_out_scores(method(name), rows, ~test, test, how)
+            best[test] = scores.argmax(axis=1)
+            if repeat == 0:
+                kept_scores.append(scores[::step].copy())
+                kept_classes.append(rows.y[test][::step])
+        frames.append(
+            labelled.objects.assign(
+                label=categories(rows.y), predicted=categories(best), repeat=repeat, fold=dealt.fold
+            )
+        )
+    split = tuple(rows.classes[k] for k in dealt.split_classes)
+    held_out = np.concatenate(kept_scores), np.concatenate(kept_classes)
+    predictions = pd.concat(frames, ignore_index=True)
+    return Evaluation(name, labelled, how, folds, dealt.grouped, split, predictions, held_out)
+
+
+def evaluate(
+    data: Data,
+    *,
+    features: str | Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+    model: str = DEFAULT_MODEL,
+    folds: int | str = 5,
+    repeats: int = 1,
+    balanced: bool = False,
+    seed: int = 0,
+    labels: File | None = None,
+    classes: File | None = None,
+    backend: str = "auto",
+    progress: Callable[[Progress], None] | None = None,
+) -> Evaluation:
+    """Measure a model's accuracy by stratified cross-validation.
+
+    Each sample stays within one fold if there are at least as many samples as folds. All that is fitted,
+    transforms included, is fitted inside the folds.
+
+    Parameters
+    ----------
+    data, features, columns, model, balanced, seed, labels, classes, backend, progress
+        As for `train`.
+    folds : int or "loo"
+        The number of folds, or "loo" to leave out one object at a time, whatever its sample.
+    repeats : int
+        How many times to deal the folds afresh.
+
+    Returns
+    -------
+    Evaluation
+    """
+    method(model)
+    how = fitting(balanced, seed, backend)
+    if folds != "loo":
+        if not str(folds).isdecimal() or int(folds) < 2:
+            raise GpurqaError(f"folds={folds!r} must be loo or a whole number, 2 or more")
+        folds = int(folds)
+    if not isinstance(repeats, Integral) or not 1 <= repeats <= MAX_REPEATS:
+        raise GpurqaError(f"repeats={repeats!r} must be a whole number from 1 to {MAX_REPEATS}")
+    if folds == "loo" and repeats > 1:
+        raise GpurqaError(f"repeats={repeats} would give the same folds each time with folds=loo")
+    result = cross_validate(
+        gather(data, features, columns, labels, classes, backend, progress), model, how, folds, repeats
+    )
+    if result.split_classes:
+        log.warning(
+            "These classes each lie in one sample, which had to be split, so their figures are optimistic: %s.",
+            some(result.split_classes),
+        )
+    return result

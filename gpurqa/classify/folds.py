@@ -1,0 +1,86 @@
+"""Dealing objects into folds, and scoring each fold by a model that never saw it."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.classify.contract import Fitting, Method, Rows
+from gpurqa.classify.numerics import in_blocks
+from gpurqa.errors import GpurqaError
+
+MAX_FOLDS = 5000
+"""Each fold is a fit, so this is also the most objects for leave-one-out."""
+ABSENT = -1e30
+"""The score of a class that a fold's model has never seen."""
+
+
+@dataclass(frozen=True)
+class Folds:
+    """One division of the objects."""
+
+    fold: NDArray[np.intp]
+    """Each object's fold."""
+    grouped: bool
+    """Whether samples were kept whole."""
+    split_classes: tuple[int, ...] = ()
+    """The classes that lie in one sample, whose objects were dealt singly although `grouped`."""
+
+    def __iter__(self) -> Iterator[NDArray[np.bool_]]:
+        return (self.fold == fold for fold in np.unique(self.fold))
+
+
+def deal(y: NDArray[np.intp], samples: NDArray[np.intp], folds: int | str, seed: int) -> Folds:
+    """Make stratified folds, which keep samples whole if there are as many samples as folds.
+
+    `samples` numbers each object's sample, with -1 for none. A class that lies in one sample could never
+    be both learned and tested, so its objects are dealt singly, like those with no sample.
+    """
+    count = len(y) if folds == "loo" else folds
+    if not isinstance(count, Integral) or not 2 <= int(count) <= len(y):
+        raise GpurqaError(f"folds={folds!r} must be loo or a whole number from 2 to the {len(y):,} objects")
+    count = int(count)
+    if count > MAX_FOLDS:
+        raise GpurqaError(
+            f"folds={folds!r} needs {count:,} fits and the limit is {MAX_FOLDS:,}; use folds=10"
+        )
+    if folds == "loo":
+        return Folds(np.arange(count), grouped=False)
+
+    order = np.lexsort((np.random.default_rng(seed).random(len(y)), y))
+    fold = np.empty_like(y)
+    fold[order] = np.arange(len(y)) % count
+
+    places = np.bincount(np.unique(y * (samples.max() + 2) + samples + 1) // (samples.max() + 2))
+    whole = (samples >= 0) & (places[y] > 1)
+    if len(np.unique(samples[whole])) < count or np.bincount(y[whole]).max() < count:
+        return Folds(fold, grouped=False)
+
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    # Renumbering the samples breaks the splitter's ties at random.
+    groups = np.random.default_rng(seed).permutation(samples.max() + 1)[samples[whole]]
+    members = np.flatnonzero(whole)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for number, (_, test) in enumerate(StratifiedGroupKFold(count).split(members, y[whole], groups)):
+            fold[members[test]] = number
+    return Folds(fold, True, tuple(np.unique(y[(samples >= 0) & ~whole]).tolist()))
+
+
+def held_out_scores(
+    method: Method, rows: Rows, train: NDArray[np.bool_], test: NDArray[np.bool_], how: Fitting
+) -> NDArray[np.float32]:
+    """Fit on some rows and score others, with 0 for each row's best class."""
+    training, kept = rows.take(train)
+    scores = np.full((np.count_nonzero(test), len(rows.classes)), ABSENT, dtype=np.float32)
+    if len(kept) == 1:
+        scores[:, kept] = 0
+    else:
+        found = in_blocks(partial(method.scores, method.fit(training, how)), rows.x[test])
+        scores[:, kept] = np.maximum(found - found.max(axis=1, keepdims=True), ABSENT)
+    return scores

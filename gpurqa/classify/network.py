@@ -1,0 +1,123 @@
+"""One small neural network and its training, for NumPy or CuPy.
+
+scikit-learn's perceptron has no dropout, input noise, soft targets or GPU, and these are what make a
+network do well on a few examples of each class.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from threading import Event
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.arrays import Array, namespace
+from gpurqa.classify.numerics import softmax
+
+HIDDEN = (384, 384)
+LEARNING_RATE = 3e-3
+WARM_UP = 0.05
+"""The share of the steps over which the learning rate rises. It then falls to 0 along a cosine."""
+WEIGHT_DECAY = 0.1
+MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.99
+DROPOUT = 0.2
+INPUT_NOISE = 0.3
+"""The deviation of the noise added to inputs whose mean square is 1."""
+LABEL_SMOOTHING = 0.05
+NOISE_POOL = 1 << 20
+"""Noise and dropout masks are cut from pools of this many values, as drawing them afresh is slow."""
+
+Layer = tuple[Array, Array]
+"""Weights and biases."""
+
+
+def forward(layers: Sequence[Layer], x: Array) -> Array:
+    """Give the logits."""
+    for weights, biases in layers[:-1]:
+        x = namespace(x).maximum(x @ weights + biases, 0)
+    return x @ layers[-1][0] + layers[-1][1]
+
+
+def gradients(layers: Sequence[Layer], x: Array, targets: Array, masks: Sequence[Array]) -> list[Layer]:
+    """Give the gradient of the mean cross-entropy, with each hidden layer multiplied by its mask."""
+    inputs, gates = [x], []
+    for (weights, biases), mask in zip(layers[:-1], masks, strict=True):
+        hidden = inputs[-1] @ weights
+        hidden += biases
+        gates.append(mask * (hidden > 0))
+        hidden *= gates[-1]
+        inputs.append(hidden)
+    error = (softmax(forward(layers[-1:], inputs[-1])) - targets) / len(x)
+    result: list[Layer] = []
+    for depth in reversed(range(len(layers))):
+        result.insert(0, (inputs[depth].T @ error, error.sum(axis=0)))
+        if depth:
+            error = error @ layers[depth][0].T
+            error *= gates[depth - 1]
+    return result
+
+
+class _AdamW:
+    """Adam with decoupled weight decay for one array, which it changes in place."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.mean, self.square = namespace(values).zeros((2, *values.shape), dtype=values.dtype)
+
+    def step(self, gradient: Array, rate: float, count: int) -> None:
+        # Both moments are kept as decaying sums, and `gradient` is reused as scratch space. The small
+        # constants keep the sums of a dead unit from decaying into slow subnormal numbers.
+        gradient += 1e-12
+        self.mean *= MOMENTUM
+        self.mean += gradient
+        gradient *= gradient
+        gradient += 1e-16
+        self.square *= SQUARE_MOMENTUM
+        self.square += gradient
+        xp = namespace(gradient)
+        update = xp.divide(self.mean, xp.sqrt(self.square, out=gradient), out=gradient)
+        mean_terms = (1 - MOMENTUM**count) / (1 - MOMENTUM)
+        square_terms = (1 - SQUARE_MOMENTUM**count) / (1 - SQUARE_MOMENTUM)
+        update *= rate * math.sqrt(square_terms) / mean_terms
+        if self.values.ndim == 2:
+            self.values *= 1 - rate * WEIGHT_DECAY
+        self.values -= update
+
+
+def train(
+    x: Array, y: Array, batches: NDArray[np.intp], rng: np.random.Generator, stop: Event
+) -> list[Layer]:
+    """Train a network on float32 rows, taking one step for each row of row numbers in `batches`.
+
+    All randomness is drawn on the host from `rng`. Training ends early once `stop` is set.
+    """
+    xp = namespace(x)
+    steps, batch = batches.shape
+    classes = int(y.max()) + 1
+    sizes = (x.shape[1], *HIDDEN, classes)
+    layers = [
+        (xp.asarray(rng.normal(0, n**-0.5, (n, m)), dtype=np.float32), xp.zeros(m, dtype=np.float32))
+        for n, m in pairwise(sizes)
+    ]
+    optimisers = [_AdamW(values) for layer in layers for values in layer]
+    targets = (xp.eye(classes) * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / classes).astype(np.float32)
+
+    pool = NOISE_POOL + batch * max(sizes)
+    noise = xp.asarray(rng.standard_normal(pool, dtype=np.float32) * INPUT_NOISE)
+    keep = xp.asarray((rng.random(pool, dtype=np.float32) >= DROPOUT) / np.float32(1 - DROPOUT))
+
+    def cut(values: Array, width: int) -> Array:
+        start = int(rng.integers(NOISE_POOL))
+        return values[start : start + batch * width].reshape(batch, width)
+
+    for step, chosen in enumerate(xp.asarray(batches), start=1):
+        if stop.is_set():
+            break
+        noisy = x[chosen] + cut(noise, x.shape[1])
+        found = gradients(layers, noisy, targets[y[chosen]], [cut(keep, width) for width in HIDDEN])
+        progress = step / (steps + 1)
+        rate = LEARNING_RATE * min(1, progress / WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
+        for optimiser, gradient in zip(optimisers, (part for pair in found for part in pair), strict=True):
+            optimiser.step(gradient, rate, step)
+    return layers

@@ -1,0 +1,61 @@
+"""How far an object lies from every known class, whichever model names it.
+
+The distance is Mahalanobis's, on transformed features with a shrunk pooled covariance, over the class's
+own radius. An object is novel if even its nearest class is farther than for most held-out objects.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.arrays import Array
+from gpurqa.classify import transform
+from gpurqa.classify.contract import Arrays, Rows
+from gpurqa.classify.numerics import in_blocks, squared_distances
+from gpurqa.classify.scatter import Scatter
+
+FALSE_ALARMS = 0.01
+"""The share of held-out objects of known classes that are called novel."""
+SHRINKAGE = 0.1
+PRIOR_MEMBERS = 10
+"""A class's radius is drawn towards the pooled radius, which counts as this many members."""
+
+
+def _fit_classes(rows: Rows) -> dict[str, Array]:
+    scatter = Scatter(rows)
+    whitening = scatter.whitening(SHRINKAGE).astype(np.float32)
+    centroids = (scatter.means @ whitening).astype(np.float32)
+
+    def own_squares(chosen: NDArray[np.intp]) -> Array:
+        return np.square(scatter.z[chosen] @ whitening - centroids[rows.y[chosen]]).sum(axis=1)
+
+    squares = in_blocks(own_squares, np.arange(len(rows.y)))
+    pooled = max(float(squares.mean()), 1e-3)
+    radii = (np.bincount(rows.y, squares) + PRIOR_MEMBERS * pooled) / (rows.counts - 1 + PRIOR_MEMBERS)
+    return scatter.transform | {
+        "whitening": whitening,
+        "centroids": centroids,
+        "squared_radii": radii.astype(np.float32),
+    }
+
+
+def _distance(arrays: Arrays, x: Array) -> Array:
+    points = transform.apply(arrays, x) @ arrays["whitening"]
+    return (squared_distances(points, arrays["centroids"]) / arrays["squared_radii"]).min(axis=1)
+
+
+def fit(rows: Rows, splits: Iterable[tuple[NDArray[np.bool_], NDArray[np.bool_]]]) -> Arrays:
+    """Describe the classes, and set the limit on the held-out side of some (train, test) splits."""
+    held_out = [
+        in_blocks(partial(_distance, _fit_classes(rows.take(train)[0])), rows.x[test])
+        for train, test in splits
+    ]
+    limit = np.quantile(np.concatenate(held_out), 1 - FALSE_ALARMS, method="higher")
+    return _fit_classes(rows) | {"limit": np.array([max(limit, 1)], dtype=np.float32)}
+
+
+def apply(arrays: Arrays, x: Array) -> Array:
+    """Mark the rows that are far from every class."""
+    return _distance(arrays, x) > arrays["limit"]

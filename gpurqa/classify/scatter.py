@@ -1,0 +1,80 @@
+"""How transformed features scatter within and between classes, and the metrics that follow from it."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.classify import transform
+from gpurqa.classify.contract import Rows
+from gpurqa.classify.numerics import class_means, degrees_of_freedom, in_blocks
+from gpurqa.errors import GpurqaError
+
+SAMPLE_ROWS = 50_000
+"""The most rows behind the within-class covariance."""
+LEAST_SHRINKAGE = 1e-3
+LEAST_DEVIATION = 0.02
+"""A floor on a column's within-class deviation, as a share of its whole deviation."""
+
+
+class Scatter:
+    """The transform fitted to some rows, with their class means and pooled within-class correlation.
+
+    Attributes
+    ----------
+    transform : dict of arrays
+        What `transform.apply` takes.
+    z : array
+        The transformed rows.
+    means : array
+        A row for each class.
+    shrinkage : float
+        Ledoit and Wolf's estimate of how far to shrink the correlation towards the identity.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        from sklearn.covariance import ledoit_wolf_shrinkage
+
+        correction = len(rows.y) / degrees_of_freedom(rows.y)
+        self.transform = transform.fit(rows.x)
+        if not self.transform["transform_gain"].any():
+            raise GpurqaError("every feature is constant, so nothing tells the classes apart")
+        self.z = in_blocks(partial(transform.apply, self.transform), rows.x)
+        self.means = class_means(self.z, rows.y)
+
+        sample = slice(None, None, -(-len(rows.y) // SAMPLE_ROWS))
+        residuals = (self.z[sample] - self.means[rows.y[sample]]) * np.sqrt(correction)
+        self._deviation = np.maximum(np.sqrt(np.square(residuals).mean(axis=0)), LEAST_DEVIATION)
+        residuals /= self._deviation
+        self.shrinkage = float(ledoit_wolf_shrinkage(residuals, assume_centered=True))
+        self._variances, self._axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+
+    def whitening(self, least: float = LEAST_SHRINKAGE) -> NDArray[np.float64]:
+        """Give the matrix that makes classes round, under a shrinkage of `least` or more.
+
+        It is the symmetric root, so each column that it gives stays close to one feature.
+        """
+        shrinkage = max(self.shrinkage, least)
+        variances = (1 - shrinkage) * self._variances + shrinkage
+        return np.asarray((self._axes / np.sqrt(variances)) @ self._axes.T / self._deviation[:, None])
+
+    def metric(self, least: float, emphasis: float) -> NDArray[np.float32]:
+        """Give a whitening that also stretches the directions in which classes differ.
+
+        A direction with between-class variance b, in units of the within-class variance, is stretched
+        by 1 + emphasis·√(b / (1 + b)). The transformed rows come out with a mean square of 1.
+        """
+        whitening = self.whitening(least)
+        centroids = (self.means - self.means.mean(axis=0)) @ whitening
+        _, between, directions = np.linalg.svd(centroids / np.sqrt(len(centroids)), full_matrices=False)
+        stretch = emphasis * between / np.hypot(1, between)
+        matrix = whitening + (whitening @ directions.T * stretch) @ directions
+        sample = self.z[:: -(-len(self.z) // SAMPLE_ROWS)]
+        return np.asarray(matrix / np.sqrt(np.square(sample @ matrix).mean()), dtype=np.float32)
+
+    def discriminant(self, least: float = LEAST_SHRINKAGE) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Give the weights and offsets of each class's Gaussian log-likelihood, which is linear in `z`."""
+        whitening = self.whitening(least)
+        centroids = self.means @ whitening
+        offsets = -np.square(centroids).sum(axis=1) / 2
+        return (whitening @ centroids.T).astype(np.float32), offsets.astype(np.float32)

@@ -1,0 +1,128 @@
+"""Training a model, with its confidence and its limit of novelty set on held-out objects."""
+
+import os
+from collections.abc import Callable, Sequence
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa import backends
+from gpurqa.classify import confidence, modelfile, novelty
+from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, method
+from gpurqa.classify.folds import deal, held_out_scores
+from gpurqa.classify.labelled import Data, File, Labelled, gather
+from gpurqa.classify.model import Model
+from gpurqa.errors import GpurqaError
+from gpurqa.pipeline.summary import Progress
+
+FOLDS = 5
+HELD_OUT_ROWS = 4000
+"""Folds are held out one by one until this many objects have been. Each costs a fit."""
+MOST_ROWS = 200_000
+"""The fits for calibration see at most about this many objects."""
+
+Split = tuple[NDArray[np.bool_], NDArray[np.bool_]]
+
+
+def fitting(balanced: bool, seed: int, backend: str) -> Fitting:
+    """Check the options that `train` and `evaluate` share."""
+    if not isinstance(seed, Integral) or seed < 0:
+        raise GpurqaError(f"seed={seed!r} must be a whole number, 0 or more")
+    return Fitting(bool(balanced), int(seed), backends.resolve(backend))
+
+
+def _splits(labelled: Labelled, seed: int) -> list[Split]:
+    """Choose the (train, test) rows for calibration."""
+    y = labelled.rows.y
+    sample = np.random.default_rng(seed).random(len(y)) < MOST_ROWS / len(y)
+    splits: list[Split] = []
+    for test in deal(y, labelled.samples, min(FOLDS, len(y)), seed):
+        if (test & sample).any() and sum(held.sum() for _, held in splits) < HELD_OUT_ROWS:
+            splits.append((~test & sample, test & sample))
+    return splits
+
+
+def fit_model(
+    labelled: Labelled,
+    name: str,
+    how: Fitting,
+    held_out: tuple[NDArray[np.float32], NDArray[np.intp]] | None = None,
+) -> Model:
+    """Fit a model to all rows. `held_out` gives out-of-fold scores and their classes, if some are at hand."""
+    rows = labelled.rows
+    arrays = method(name).fit(rows, how)
+    splits = _splits(labelled, how.seed)
+    if held_out is None:
+        held_out = (
+            np.concatenate([held_out_scores(method(name), rows, *split, how) for split in splits]),
+            np.concatenate([rows.y[test] for _, test in splits]),
+        )
+    return Model(
+        name=name,
+        classes=rows.classes,
+        counts=tuple(rows.counts.tolist()),
+        features=labelled.features,
+        columns=rows.columns,
+        balanced=how.balanced,
+        seed=how.seed,
+        record=labelled.record,
+        pixel_size_um=labelled.pixel_size_um,
+        arrays=arrays,
+        calibration=confidence.fit(*held_out),
+        novelty=novelty.fit(rows, splits),
+    )
+
+
+def train(
+    data: Data,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    features: str | Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+    model: str = DEFAULT_MODEL,
+    balanced: bool = False,
+    seed: int = 0,
+    labels: File | None = None,
+    classes: File | None = None,
+    backend: str = "auto",
+    overwrite: bool = False,
+    progress: Callable[[Progress], None] | None = None,
+) -> Model:
+    """Train a classifier on labelled objects.
+
+    Parameters
+    ----------
+    data : path, DataFrame or source
+        A feature table, or anything that `extract` takes, which is then measured with default settings.
+    output : path, optional
+        Where to write the model file.
+    features : str or list of str, optional
+        Feature sets. By default, those of the default sets that the table has.
+    columns : list of str, optional
+        Numeric columns of a table, to use in place of feature sets.
+    model : {"mlp", "svm", "shrunk-lda", "lda"}
+    balanced : bool
+        Give every class the same prior, in place of its share of the training objects.
+    seed : int
+        The same seed and rows give the same model on the same machine.
+    labels, classes : path, optional
+        A table of ids and their classes, and one that renames or merges classes, as for `extract`.
+    backend : {"auto", "cuda", "cpu", "numpy"}
+    overwrite : bool
+        Replace `output` if it exists.
+    progress : callable, optional
+        Called as images are measured, as for `extract`.
+
+    Returns
+    -------
+    Model
+    """
+    method(model)
+    how = fitting(balanced, seed, backend)
+    if output is not None:
+        modelfile.check_writable(output, overwrite)
+    trained = fit_model(gather(data, features, columns, labels, classes, backend, progress), model, how)
+    if output is not None:
+        trained.save(output, overwrite=overwrite)
+    return trained

@@ -1,0 +1,18 @@
+"""The argument and options of the commands that fit a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Data = Annotated[
+    list[Path],
+    typer.Argument(metavar="TABLE|SOURCE...", help="A table that extract wrote, or labelled images."),
+]
+Model = Annotated[
+    str, typer.Option(metavar="NAME", help="mlp, svm, shrunk-lda, or lda (the paper's method).")
+]
+Balanced = Annotated[
+    bool, typer.Option("--balanced", help="Give all classes the same prior, in place of their proportions.")
+]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]

@@ -1,0 +1,25 @@
+"""Generated features for the classifier's tests."""
+
+import numpy as np
+import pandas as pd
+
+from gpurqa.classify.contract import Rows
+from gpurqa.features import catalogue
+
+STANDARD = list(catalogue.columns(["standard"]))
+
+
+def blobs(counts=(60, 60, 60), width=8, gap=3.0, seed=0):
+    """Gaussian classes whose centres are `gap` from the origin, each along its own axis."""
+    y = np.repeat(np.arange(len(counts)), counts)
+    return np.random.default_rng(seed).normal(size=(len(y), width)) + gap * np.eye(width)[y], y
+
+
+def as_rows(x, y):
+    return Rows(x, y, tuple(f"c{k}" for k in range(y.max() + 1)), tuple(f"f{k}" for k in range(x.shape[1])))
+
+
+def as_table(x, y, **metadata):
+    """A table whose features go by the names of the standard set."""
+    about = {"source": "made", "id": [f"{k}.png" for k in range(len(y))], "label": [f"c{k}" for k in y]}
+    return pd.DataFrame(about | {"status": "ok"} | metadata | dict(zip(STANDARD, x.T, strict=True)))
