@@ -1,4 +1,4 @@
-"""Arrays of any type and layout to grey values, colours and masks of the few types that segmentation handles."""
+"""Arrays of any type and layout to grey values, colours and masks in a few plain types."""
 
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from gpurqa.errors import Status, Unmeasurable
 
 MAX_PIXELS = 100_000_000
+_LEAST_RANGE = 100  # levels that a deep image spans at least, once reduced to 8 bits
 _BLOCK = 1 << 20  # samples converted at a time, so that no float copy of a whole image is made
 
 
@@ -79,6 +80,22 @@ def as_picture(image: NDArray[Any]) -> Picture:
     elif levels.ndim == 3 and cv2.norm(levels, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), cv2.NORM_INF):
         colour = levels if white == 255 else cv2.convertScaleAbs(levels, alpha=255 / white)
     return Picture(grey, white, gain, colour)
+
+
+def eight_bit(picture: Picture) -> NDArray[np.uint8]:
+    """Bring deeper grey values to the 8 bits that segmentation works in, keeping a narrow range of them apart."""
+    grey, white = picture.grey, picture.white
+    low, high = cv2.minMaxLoc(grey)[:2]
+    if np.count_nonzero(grey == int(low)) + np.count_nonzero(grey == int(high)) >= grey.size:
+        return (grey > low).view(np.uint8) * np.uint8(255)  # two values stay two
+    usual = cv2.minMaxLoc(cv2.medianBlur(grey, 3))[:2]
+    if 0 < 8 * (usual[1] - usual[0]) < high - low:  # hot pixels would set the range
+        low, high = usual
+    gain = min(max(255 / white, _LEAST_RANGE / (high - low)), 1)
+    room = white - (high - low)
+    offset = (255 - (high - low) * gain) * (low / room if room else 0) - low * gain
+    reduced: NDArray[Any] = cv2.addWeighted(grey, gain, grey, 0, offset, dtype=cv2.CV_8U)
+    return reduced
 
 
 def _own(image: NDArray[Any]) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Connected pieces of a binary image, found on its horizontal runs.
 
 On a vignette this costs a fraction of `cv2.connectedComponentsWithStats`, and it needs no label image.
-Indices are cast to unsigned in the pixel loops, which spares Numba's test for negative ones and lets them vectorise.
+An index cast to unsigned spares Numba's test for negative ones, which lets the loop vectorise.
 """
 
 import numpy as np
@@ -16,8 +16,8 @@ ONE, ZERO = np.uint8(1), np.uint8(0)
 
 
 @inner
-def _label(image: Bytes, value: np.uint8, reach: np.int64) -> NDArray[np.int32]:
-    """List the runs of `value` in reading order. PIECE is the first run of a run's piece, and holds its SIZE."""
+def label(image: Bytes, value: np.uint8, reach: np.int64) -> NDArray[np.int32]:
+    """List the runs of `value` in reading order. PIECE is the first run of a piece, which holds its SIZE."""
     height, width = image.shape
     count = 0
     for y in range(height):
@@ -66,21 +66,20 @@ def _label(image: Bytes, value: np.uint8, reach: np.int64) -> NDArray[np.int32]:
 
 
 @inner
-def _paint(image: Bytes, runs: NDArray[np.int32], k: int, value: np.uint8) -> None:
+def paint(image: Bytes, runs: NDArray[np.int32], k: int, value: np.uint8) -> None:
     y = runs[k, ROW]
     for x in range(runs[k, START], runs[k, STOP]):
         image[y, np.uint64(x)] = value
 
 
 @jit
-def keep_object(foreground: Bytes, mask: Bytes, speck: int) -> int:
+def keep_object(foreground: Bytes, mask: Bytes) -> int:
     """Draw the largest piece of `foreground`, with its holes filled, into the empty `mask`.
 
-    Other pieces of up to `speck` pixels are wiped from `foreground`. Both images hold 0 and 1.
-    Returns the flat index of the object's first pixel, or -1 if there is none.
+    Both images hold 0 and 1. Returns the flat index of the object's first pixel, or -1 if there is none.
     """
     width = mask.shape[1]
-    runs = _label(foreground, ONE, EIGHT)
+    runs = label(foreground, ONE, EIGHT)
     if len(runs) == 0:
         return -1
     best = 0
@@ -90,19 +89,17 @@ def keep_object(foreground: Bytes, mask: Bytes, speck: int) -> int:
     bottom = 0
     for k in range(len(runs)):
         if runs[k, PIECE] == best:
-            _paint(mask, runs, k, ONE)
+            paint(mask, runs, k, ONE)
             bottom = runs[k, ROW]
-        elif runs[runs[k, PIECE], SIZE] <= speck:
-            _paint(foreground, runs, k, ZERO)
     top, left = runs[best, ROW], runs[best, START]
 
     rows = mask[top : bottom + 1]
-    gaps = _label(rows, ZERO, FOUR)
+    gaps = label(rows, ZERO, FOUR)
     for k in range(len(gaps)):
         y = gaps[k, ROW]
         if (y == 0) | (y == bottom - top) | (gaps[k, START] == 0) | (gaps[k, STOP] == width):
             gaps[gaps[k, PIECE], SIZE] = 0  # open to the outside
     for k in range(len(gaps)):
         if gaps[gaps[k, PIECE], SIZE]:
-            _paint(rows, gaps, k, ONE)
+            paint(rows, gaps, k, ONE)
     return int(top * width + left)

@@ -57,10 +57,10 @@ def distance_series(mask: ArrayLike) -> NDArray[np.float64]:
     return trace(as_mask(mask)).series
 
 
-def trace(foreground: Bytes, speck: int = 0) -> Traced:
-    """Trace the largest piece of an image of 0 and 1, and wipe other pieces of up to `speck` pixels from it."""
+def trace(foreground: Bytes) -> Traced:
+    """Trace the largest piece of an image of 0 and 1."""
     mask = np.zeros(foreground.shape, np.uint8)
-    first = keep_object(foreground, mask, speck)
+    first = keep_object(foreground, mask)
     if first < 0:
         raise Unmeasurable(Status.BLANK, "the image holds no object")
     path = np.empty((min(2 * mask.size, MAX_OUTLINE), 2), np.int32)
@@ -74,7 +74,7 @@ def trace(foreground: Bytes, speck: int = 0) -> Traced:
 
 @jit
 def _walk(mask: Bytes, first: int, path: NDArray[np.int32]) -> tuple[int, bool]:
-    """Follow the boundary clockwise, as `cv2.findContours` does the other way, but give up once `path` is full."""
+    """Follow the boundary clockwise. Unlike `cv2.findContours`, give up once `path` is full."""
     height, width = mask.shape
     x0, y0 = first % width, first // width
     x, y, n, heading, opening, touches = x0, y0, 0, 7, -1, False
@@ -127,7 +127,7 @@ def _measure(
     for i in range(n):
         twice[i] = twice[i + n] = twice[i] / largest
 
-    # The greatest rotation in linear time: a start that loses after k equal steps takes those k starts with it.
+    # The greatest rotation in linear time: a start that loses after k ties takes k more with it.
     best, rival, k = 0, 1, 0
     while rival < n and k < n:
         if twice[best + k] == twice[rival + k]:

@@ -1,0 +1,106 @@
+"""Tidying of a thresholded image: specks go, and the pieces of a broken animal are joined."""
+
+import math
+
+import numpy as np
+
+from gpurqa.jit import jit
+from gpurqa.outline.pieces import EIGHT, ONE, PIECE, ROW, SIZE, START, STOP, ZERO, Bytes, label, paint
+
+_MAX_GAP = 20
+_SPECK = 3  # pixels
+_GAP, _FROM, _TO = range(3)
+
+
+@jit
+def mend(foreground: Bytes) -> None:
+    """Wipe specks, and join neighbouring pieces by one-pixel bridges across their narrowest gaps.
+
+    The bridges are a minimum spanning forest (Borůvka's algorithm). The larger two pieces are, the wider the
+    gap that may lie between them, so that a chain's cells are joined and the debris beside it is not.
+    """
+    runs = label(foreground, ONE, EIGHT)
+    count = len(runs)
+    largest = total = 0
+    for k in range(count):
+        total += runs[k, SIZE]
+        largest = runs[k, SIZE] if runs[k, SIZE] > largest else largest
+    speck = _SPECK + largest // 2000 if largest > 2 * _SPECK else 0
+    pieces = 0
+    for k in range(count):
+        if runs[runs[k, PIECE], SIZE] <= speck:
+            paint(foreground, runs, k, ZERO)
+        elif runs[k, PIECE] == k:
+            pieces += 1
+    if pieces < 2:
+        return
+
+    reach = 4 + int(math.sqrt(total) / 7)
+    reach = reach if reach < _MAX_GAP else _MAX_GAP
+    links = np.empty((count, 3), np.int32)
+    joined = True
+    while joined and pieces > 1:
+        for k in range(count):
+            links[k, _GAP] = reach * reach + 1
+        for dy in range(reach + 1):
+            first = 0
+            for k in range(count):
+                mine, y = runs[k, PIECE], runs[k, ROW] + dy
+                while first < count and (runs[first, ROW] < y) | (
+                    (runs[first, ROW] == y) & (runs[first, STOP] + reach <= runs[k, START])
+                ):
+                    first += 1
+                for other in range(first, count):
+                    if (runs[other, ROW] > y) | (runs[other, START] >= runs[k, STOP] + reach):
+                        break
+                    theirs = runs[other, PIECE]
+                    if theirs == mine:
+                        continue
+                    smaller = (
+                        runs[mine, SIZE] if runs[mine, SIZE] < runs[theirs, SIZE] else runs[theirs, SIZE]
+                    )
+                    right, left = (
+                        runs[other, START] - runs[k, STOP] + 1,
+                        runs[k, START] - runs[other, STOP] + 1,
+                    )
+                    dx = right if right > 0 else left if left > 0 else 0
+                    gap = dx * dx + dy * dy
+                    if (smaller > speck) & (gap <= smaller):
+                        for piece in (mine, theirs):
+                            if gap < links[piece, _GAP]:
+                                links[piece, _GAP], links[piece, _FROM], links[piece, _TO] = gap, k, other
+
+        joined = False
+        for k in range(count):
+            if links[k, _GAP] > reach * reach:
+                continue
+            upper, lower = links[k, _FROM], links[k, _TO]
+            a, b = upper, lower
+            while runs[a, PIECE] != a:
+                a = runs[a, PIECE]
+            while runs[b, PIECE] != b:
+                b = runs[b, PIECE]
+            if a == b:
+                continue
+            if runs[a, SIZE] < runs[b, SIZE]:
+                a, b = b, a
+            runs[b, PIECE] = a
+            runs[a, SIZE] += runs[b, SIZE]
+            joined, pieces = True, pieces - 1
+
+            if runs[lower, START] >= runs[upper, STOP]:
+                x0, x1 = runs[upper, STOP] - 1, runs[lower, START] + 0
+            elif runs[upper, START] >= runs[lower, STOP]:
+                x0, x1 = runs[upper, START] + 0, runs[lower, STOP] - 1
+            else:
+                later = upper if runs[upper, START] > runs[lower, START] else lower
+                x0 = x1 = runs[later, START] + 0
+            y0, y1 = runs[upper, ROW], runs[lower, ROW]
+            steps = abs(x1 - x0) if abs(x1 - x0) > y1 - y0 else y1 - y0
+            for step in range(steps):
+                foreground[
+                    int(y0 + (y1 - y0) * step / steps + 0.5), int(x0 + (x1 - x0) * step / steps + 0.5)
+                ] = 1
+        for k in range(count):
+            while runs[runs[k, PIECE], PIECE] != runs[k, PIECE]:
+                runs[k, PIECE] = runs[runs[k, PIECE], PIECE]

@@ -1,0 +1,122 @@
+"""The foreground on a noisy or shaded ground, where an object may be both darker and brighter than it."""
+
+from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.outline.pieces import Bytes
+from gpurqa.outline.survey import border
+
+_GLASS = 14  # pixels: half the widest gap between the walls of a glassy cell
+_WEAK, _STRONG, _WALL = 3.5, 7.0, 9.0  # in standard deviations of the smoothed ground
+_LEAST_SIGMA = 0.6  # grey levels
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_BINOMIAL = np.array([1, 2, 1], np.float32)  # both ways, it sums to 16
+
+# The ground is a + bx + cx² + dy + ey², which the border alone determines, fitted to a grid of samples.
+_STEPS = np.linspace(0, 1, 24)
+_X, _Y = (axis.ravel() for axis in np.meshgrid(2 * _STEPS - 1, 2 * _STEPS - 1))
+_TERMS = np.stack([np.ones_like(_X), _X, _X * _X, _Y, _Y * _Y], axis=1)
+_RIM = (np.abs(_X) == 1) | (np.abs(_Y) == 1)
+_RIDGE = np.diag([1e-6, 0.1, 0.3, 0.1, 0.3])
+
+
+class Relief(NamedTuple):
+    """How far a smoothed image lies above and below its ground, in grey levels."""
+
+    brighter: Bytes
+    darker: Bytes
+    sigma: float
+    """The standard deviation of what is left of the ground."""
+
+
+def relief(channel: Bytes) -> Relief:
+    """Smooth one channel and take away its ground."""
+    smooth: NDArray[Any] = cv2.sepFilter2D(channel, cv2.CV_16S, _BINOMIAL, _BINOMIAL)  # sixteenths of a level
+    # Samples avoid the outermost line, where cropping leaves stray rows and smoothing does less.
+    inset = smooth[1:-1, 1:-1] if min(smooth.shape) > 8 else smooth
+    rows, columns = (np.rint(_STEPS * (size - 1)).astype(np.intp) for size in inset.shape)
+    samples = inset[rows[:, None], columns].ravel().astype(np.float64)
+    base = _median(samples[_RIM])
+    residuals = samples = samples - base
+    for trusted in (_RIM, _RIM, np.True_):
+        distances = np.abs(residuals)
+        inliers = trusted & (distances <= 3.5 * _median(distances[_RIM]) + 8)
+        terms = _TERMS[inliers]
+        a, b, c, d, e = fit = np.linalg.solve(terms.T @ terms + _RIDGE, terms.T @ samples[inliers])
+        residuals = samples - _TERMS @ fit
+    y, x = (np.arange(size) * (2 / size) + (1 / size - 1) for size in smooth.shape)
+    smooth -= np.int16(base)
+    smooth -= np.rint(base % 1 + a + x * (b + x * c)).astype(np.int16)
+    smooth -= np.rint(y * (d + y * e)).astype(np.int16)[:, None]
+    brighter, darker = (cv2.addWeighted(smooth, k, smooth, 0, 0, dtype=cv2.CV_8U) for k in (1 / 16, -1 / 16))
+    return Relief(brighter, darker, max(_median(np.abs(border(inset))) / (0.67 * 16), _LEAST_SIGMA))
+
+
+def noisy_foreground(found: Relief, side: int) -> Bytes:
+    """Mark what stands out: what is brighter (`side` 1), darker (-1) or either (0)."""
+    brighter, darker, sigma = found
+    main, other = (brighter, darker) if (side or leading_side(found)) > 0 else (darker, brighter)
+    near = cv2.dilate(main, _square(5))
+    wide = cv2.dilate(near, _square(17))
+    # A strong edge is flanked by its own blur, and farther out by diffraction fringes.
+    depth = _above(main, cv2.max(cv2.convertScaleAbs(near, alpha=0.3), cv2.convertScaleAbs(wide, alpha=0.18)))
+    # What is both faint and soft-edged is a shadow or a smear.
+    sharp = near - cv2.erode(main, _square(5)) > int(5 * sigma)
+    depth *= sharp | (main > int(0.2 * main.max()))
+    if side == 0:
+        # Refraction rings an object with a halo of the opposite sign, weaker than the rim beside it.
+        depth |= _above(other, wide)
+    strong = (depth > int(_STRONG * sigma)).view(np.uint8)
+    count, labels = cv2.connectedComponents((depth > int(_WEAK * sigma)).view(np.uint8))
+    seeded = np.zeros(count, np.uint8)
+    seeded[labels[strong.view(bool)]] = 1
+    foreground: Bytes = seeded[labels]
+    del labels
+
+    # A glassy cell shows its walls and little else. What lies between walls and is not quite ground is cell.
+    unsettled = cv2.blur(main | other if side == 0 else main, (7, 7)) > int(2 * sigma)
+    foreground |= _closed(foreground & (main > int(_WALL * sigma)), _GLASS) & unsettled
+    _seal_frame(foreground, foreground & (near > int(max(_STRONG * sigma, 0.15 * main.max()))))
+    return _closed(foreground, 2)
+
+
+def leading_side(found: Relief) -> float:
+    """Give a positive number if the object is mainly brighter than the ground, and a negative one if darker."""
+    return cv2.norm(found.brighter) - cv2.norm(found.darker)
+
+
+def _seal_frame(foreground: Bytes, walls: Bytes) -> None:
+    """Join neighbouring walls along the frame, so that a hollow cell which the frame cuts open is still filled."""
+    for edge in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]):
+        contacts = np.flatnonzero(walls[edge]).tolist()
+        for start, stop in pairwise(contacts):
+            if 1 < stop - start <= 4 * _GLASS:
+                foreground[edge][start:stop] = 1
+
+
+def _above(image: Bytes, floor: NDArray[Any]) -> NDArray[Any]:
+    return image & cv2.compare(image, floor, cv2.CMP_GT)
+
+
+def _closed(image: Bytes, radius: int) -> Bytes:
+    """Close with an octagon, which is built of a square and crosses, and so is far quicker than a disc."""
+    closed: NDArray[Any] = cv2.copyMakeBorder(image, radius, radius, radius, radius, cv2.BORDER_REPLICATE)
+    for operation in (cv2.dilate, cv2.erode):
+        closed = operation(operation(closed, _square(radius + 1)), _CROSS, iterations=radius // 2)
+    return closed[radius:-radius, radius:-radius].copy()
+
+
+@cache
+def _square(size: int) -> Bytes:
+    return np.ones((size, size), np.uint8)
+
+
+def _median(values: NDArray[Any]) -> float:
+    """Give what `np.median` does, without its overhead on a few hundred values."""
+    ordered = np.sort(values)
+    return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2

@@ -1,0 +1,114 @@
+"""The foreground on a plain ground: white, black or any even tone with little noise."""
+
+import cv2
+import numpy as np
+
+from gpurqa.jit import inner, jit
+from gpurqa.outline.pieces import Bytes
+from gpurqa.outline.survey import Survey, survey
+
+_FAINT = 9  # grey levels: fainter than this beside a strong object is compression noise
+_HALO = 0.08  # of the object's peak: fainter than this is its blur or glow
+_SHOULDER = 5  # a pixel this many times fainter than a neighbour is that neighbour's fringe
+_ROOM = 32  # a ground this near to black or white has nothing but overshoot beyond it
+
+
+def is_plain(seen: Survey) -> bool:
+    """Tell whether a fixed ground level will do."""
+    return seen.noise < (3.1 if min(seen.ground, 255 - seen.ground) < _ROOM else 1)
+
+
+def plain_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> Bytes:
+    """Mark what differs from the ground: what is brighter (`side` 1), darker (-1) or either (0)."""
+    above, below = seen.high - seen.ground, seen.ground - seen.low
+    if side == 0 and seen.ground < _ROOM and above > below:
+        side = 1
+    elif side == 0 and seen.ground > 255 - _ROOM and below > above:
+        side = -1
+    if colour is not None:
+        grey = _colour_distance(colour, side)
+        seen, side = survey(grey), 1
+    foreground = np.empty(grey.shape, np.uint8)
+    darker = int(seen.ground) if side <= 0 else 0
+    brighter = int(seen.ground + 0.5) if side >= 0 else 255
+    _threshold(grey, darker, brighter, seen.noise, foreground)
+    return foreground
+
+
+def _colour_distance(colour: Bytes, side: int) -> Bytes:
+    """Give each pixel's greatest difference from the ground in any channel. Yellow on white has little luma."""
+    distance = np.zeros(colour.shape[:2], np.uint8)
+    for channel in cv2.split(colour):
+        ground = np.full_like(channel, round(survey(channel).ground))
+        if side == 0:
+            difference = cv2.absdiff(channel, ground)
+        else:
+            difference = cv2.subtract(channel, ground) if side > 0 else cv2.subtract(ground, channel)
+        cv2.max(distance, difference, distance)
+    return distance
+
+
+@jit
+def _threshold(grey: Bytes, darker: int, brighter: int, noise: float, foreground: Bytes) -> None:
+    """Mark pixels that stand out and that their neighbours bear out, then close one- and two-pixel cracks."""
+    height, width = grey.shape
+    # The work images are flat, with a blank margin of two pixels, so that each pass is one vectorised loop.
+    stride = width + 4
+    size = (height + 4) * stride
+    work = np.empty((3, size), np.uint8)
+    for i in range(size):
+        work[0, i] = work[1, i] = work[2, i] = 0
+    depth, marked, grown = work[0], work[1], work[2]
+    floor, ceiling = np.uint8(darker), np.uint8(brighter)
+    for y in range(height):
+        row = (y + 2) * stride + 2
+        for x in range(width):
+            value = grey[y, x]
+            under = np.uint8(floor - value) if value < floor else np.uint8(0)
+            depth[np.uint64(row + x)] = np.uint8(value - ceiling) if value > ceiling else under
+
+    first, count = stride + 1, size - 2 * stride - 2
+    peak = np.uint16(0)
+    for i in range(count):
+        total = _sum(depth, first + i, stride)
+        peak = total if total > peak else peak
+    strength = peak / 9
+
+    level = strength / 3 if strength / 3 < _FAINT else _FAINT
+    level = level if level > _HALO * strength else _HALO * strength
+    level = level if level > 3 * noise + 1 else 3 * noise + 1
+    least = np.uint8(level if strength > 3.5 * noise + 1.5 else 255)
+    support = np.uint16(3.3 * level)
+    for i in range(count):
+        at = first + i
+        here = depth[np.uint64(at)]
+        marked[np.uint64(at)] = (
+            (here > least)
+            & (_sum(depth, at, stride) > support)
+            & (np.uint16(here * _SHOULDER) > _greatest(depth, at, stride))
+        )
+    for i in range(count):
+        grown[np.uint64(first + i)] = _greatest(marked, first + i, stride) == 0
+    for y in range(height):
+        row = (y + 2) * stride + 2
+        for x in range(width):
+            foreground[y, x] = _greatest(grown, row + x, stride) == 0
+
+
+@inner
+def _sum(image: Bytes, at: int, stride: int) -> np.uint16:
+    total = np.uint16(0)
+    for dy in range(-1, 2):
+        for dx in range(-1, 2):
+            total = np.uint16(total + image[np.uint64(at + dy * stride + dx)])
+    return total
+
+
+@inner
+def _greatest(image: Bytes, at: int, stride: int) -> np.uint8:
+    greatest = np.uint8(0)
+    for dy in range(-1, 2):
+        for dx in range(-1, 2):
+            value = image[np.uint64(at + dy * stride + dx)]
+            greatest = value if value > greatest else greatest
+    return greatest

@@ -1,0 +1,155 @@
+"""Scale bars, their text and corner brackets, told from animals by being ruled: straight, crisp and of one tone.
+
+Every function takes `ink`, the image's contrast with its ground on one side, in which marks are bright.
+"""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.outline.boxes import Box, enclosing, piece_boxes
+from gpurqa.outline.pieces import Bytes
+from gpurqa.outline.survey import MIN_BAR
+
+_MAX_BARS = 8
+
+
+def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
+    """Give the boxes of each scale: its bar, then any letters."""
+    # The second level parts a bar from a paler animal that it touches.
+    for level in (int(0.4 * contrast), int(0.85 * contrast)):
+        drawn = ink > level
+        boxes = piece_boxes(drawn)
+        scales = [[box, box] for box in boxes if _is_plate(drawn, box)]
+        bars = sorted((box for box in boxes if _is_bar(ink, drawn, box)), key=lambda box: -box.width)
+        for bar in bars[:_MAX_BARS]:
+            text = _text(ink, drawn, bar, boxes)
+            aside = 4 * bar.bottom <= len(ink) or 4 * bar.top >= 3 * len(ink)
+            if text or (aside and bar.width >= 5 * bar.height and _is_alone(ink, bar)):
+                scales.append([bar, *text])
+        if scales:
+            return scales
+    return []
+
+
+def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
+    """Mark thin right angles. One alone may be a spine, unless the picture also has a scale."""
+    drawn: NDArray[Any] = (ink > int(0.8 * contrast)).view(np.uint8)
+    if cv2.countNonZero(drawn) < 2 * MIN_BAR - 1:
+        return None
+    thin = cv2.morphologyEx(drawn, cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8))
+    level, upright = (
+        cv2.morphologyEx(
+            thin, cv2.MORPH_OPEN, np.ones(shape, np.uint8), borderType=cv2.BORDER_CONSTANT, borderValue=0
+        )
+        for shape in ((1, 5), (5, 1))
+    )
+    strokes: NDArray[Any] = level | upright
+    corners = [box for box in piece_boxes(strokes) if _is_corner(strokes[box.slices])]
+    if len(corners) < (1 if scaled else 2):
+        return None
+    marked = np.zeros_like(drawn)
+    for box in corners:
+        marked[box.slices] |= strokes[box.slices]
+    grown: NDArray[Any] = cv2.dilate(marked, np.ones((3, 3), np.uint8))
+    return grown
+
+
+def _is_corner(strokes: Bytes) -> bool:
+    rows, columns = strokes.all(axis=1), strokes.all(axis=0)
+    thickness = rows.sum()
+    return bool(
+        min(strokes.shape) >= max(5, 3 * thickness)
+        and rows[0] != rows[-1]
+        and columns[0] != columns[-1]
+        and thickness == columns.sum()
+        and strokes.sum() <= thickness * sum(strokes.shape)
+    )
+
+
+def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box) -> bool:
+    """Tell whether a piece is a level rectangle of one tone with sharp edges, with or without ticks."""
+    if box.width < max(MIN_BAR, 2.5 * box.height):
+        return False
+    held = drawn[box.slices].sum(axis=1)
+    full = held >= box.width - 2
+    if not full.any() or held[~full].sum() > 0.35 * box.width * (box.height - full.sum()):
+        return False
+    rows = box.top + np.flatnonzero(full)
+    columns = slice(box.left + 1, box.right - 1)
+    tone, spread = (value.item() for value in cv2.meanStdDev(ink[rows[len(rows) // 2], columns]))
+    beside = [ink[y, columns].mean() for y in (rows[0] - 2, rows[-1] + 2) if 0 <= y < len(ink)]
+    return bool(beside and spread < 0.1 * tone and min(beside) < 0.25 * tone)
+
+
+def _is_alone(ink: Bytes, bar: Box) -> bool:
+    """Tell whether a bar stands clear of the frame and of all else, as a stretch of an animal's wall does not."""
+    around = ink[bar.grown(3).slices].copy()
+    if around.shape[1] != bar.width + 6:
+        return False
+    tone = int(around.max())
+    top = min(bar.top, 3)
+    around[max(top - 1, 0) : top + bar.height + 1, 2:-2] = 0
+    return bool(around.max() < 0.25 * tone)
+
+
+def _is_plate(drawn: NDArray[np.bool_], box: Box) -> bool:
+    """Tell whether a piece is a filled label near a corner, with a bar and text cut out of it."""
+    height, width = drawn.shape
+    if box.height < 10 or box.width < box.height or 3 * box.height > height:
+        return False
+    if min(box.top, height - box.bottom) > box.height or min(box.left, width - box.right) > box.width:
+        return False
+    plate = drawn[box.slices]
+    if not (plate[0].all() and plate[-1].all() and plate[:, 0].all() and plate[:, -1].all()):
+        return False
+    holes = piece_boxes(~plate)
+    return len(holes) >= 3 and any(hole.width >= max(MIN_BAR, 3 * hole.height) for hole in holes)
+
+
+def _text(ink: Bytes, drawn: NDArray[np.bool_], bar: Box, boxes: list[Box]) -> list[Box]:
+    """Find the line of text by a bar: two or more letters of the bar's tone on one baseline, and their like."""
+    tone = 0.6 * int(ink[bar.slices].max())
+    letters = [
+        box
+        for box in boxes
+        if box != bar
+        and 4 <= box.height <= max(24, 0.7 * bar.width)
+        and box.width <= 6 * box.height
+        and bar.gaps(box)[1] <= 1.5 * box.height + 2
+        and _is_letter(ink[box.slices], drawn[box.slices], tone)
+    ]
+    best: list[Box] = []
+    for first in letters:
+        if bar.gaps(first)[0] <= 2 * first.height:
+            slack = 1 + first.height // 10
+            line = [
+                box
+                for box in letters
+                if min(abs(box.bottom - first.bottom), abs(box.top - first.top)) <= slack
+                and first.height <= 2 * box.height <= 4 * first.height
+            ]
+            if len(line) > len(best) and any(0 <= first.gaps(box)[0] <= 1.5 * first.height for box in line):
+                best = line
+    if not best:
+        return []
+    # Dots, descenders, broken letters and letters that the frame cuts off.
+    line_box = enclosing(best)
+    size, ends = line_box.height, line_box
+    for box in sorted(boxes, key=lambda box: line_box.gaps(box)[0]):
+        level = line_box.gaps(box)[1] <= size // 4 and box.height <= 1.6 * size
+        if level and ends.gaps(box)[0] <= size and box != bar and box not in best and box.width <= 6 * size:
+            best.append(box)
+            ends = enclosing([ends, box])
+    return best
+
+
+def _is_letter(ink: Bytes, drawn: NDArray[np.bool_], tone: float) -> bool:
+    """Tell whether a piece is drawn with a pen: of full tone, and either one upright stroke or far from solid."""
+    height, width = ink.shape
+    return bool(
+        ink.max() >= tone
+        and (2 * width <= height or np.count_nonzero(drawn) <= 0.72 * drawn.size or height < 10)
+    )

@@ -1,0 +1,110 @@
+"""One quick look at an image, which decides how it is segmented."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.jit import inner, jit
+from gpurqa.outline.pieces import Bytes
+
+MIN_BAR = 7  # pixels in the shortest scale bar
+MIN_INK = 32  # grey levels between the ground and the faintest scale bar
+
+
+class Survey(NamedTuple):
+    """What an 8-bit image is like, in grey levels."""
+
+    ground: float
+    """The median of the border."""
+    noise: float
+    """The ground's standard deviation, estimated from quantiles."""
+    low: int
+    high: int
+    two_valued: bool
+    ruled: bool
+    """Whether it has a crisp, level stroke, as a scale bar would draw."""
+
+
+def survey(grey: Bytes) -> Survey:
+    """Survey an 8-bit image."""
+    return Survey(*_survey(grey))
+
+
+def border(image: NDArray[np.generic]) -> NDArray[np.generic]:
+    """List the pixels of an image's border, each once."""
+    if min(image.shape[:2]) <= 2:
+        return image.reshape(-1, *image.shape[2:])
+    return np.concatenate([image[0], image[-1], image[1:-1, 0], image[1:-1, -1]])
+
+
+@inner
+def _ranked(counts: NDArray[np.int32], row: np.int64, rank: int) -> int:
+    level = 0
+    while rank >= counts[row, level]:
+        rank -= counts[row, level]
+        level += 1
+    return level
+
+
+@jit
+def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool]:
+    height, width = grey.shape
+    values, steps = np.int64(0), np.int64(1)
+    counts = np.empty((2, 256), np.int32)
+    for level in range(256):
+        counts[values, level] = counts[steps, level] = 0
+    n = 0
+    low = high = grey[0, 0]
+    for y in range(height):
+        edge = (y == 0) | (y == height - 1) | (width == 1)
+        for x in range(0, width, 1 if edge else width - 1):
+            neighbour = grey[y, x - 1] if edge else grey[y - 1, x]
+            counts[values, grey[y, x]] += 1
+            counts[steps, abs(np.int64(grey[y, x]) - np.int64(neighbour))] += 1
+            n += 1
+        for x in range(width):
+            low = grey[y, x] if grey[y, x] < low else low
+            high = grey[y, x] if grey[y, x] > high else high
+    ground = (_ranked(counts, values, (n - 1) // 2) + _ranked(counts, values, n // 2)) / 2
+
+    # Steps between neighbours show noise that is clipped at black or white. The spread shows shading.
+    grain = _ranked(counts, steps, n * 2 // 3) / 1.37
+    for level in range(256):
+        counts[steps, level] = 0
+    for level in range(256):
+        counts[steps, int(abs(level - ground))] += counts[values, level]
+    noise = _ranked(counts, steps, n // 2) / 0.67
+    noise = grain if grain > noise else noise
+
+    two_valued = True
+    for y in range(height):
+        for x in range(width):
+            two_valued &= (grey[y, x] == low) | (grey[y, x] == high)
+        if not two_valued:
+            break
+
+    # A ruled stroke: a row of pixels that all step sharply from the row above, and to the same tone.
+    contrast = ground - low if ground - low > high - ground else high - ground
+    jump = np.int16(0.4 * contrast if 0.4 * contrast > MIN_INK else MIN_INK)
+    ruled = False
+    for y in range(height - 1):
+        sharp = np.int32(0)
+        for x in range(width):
+            step = np.int16(np.int16(grey[y + 1, x]) - np.int16(grey[y, x]))
+            sharp = np.int32(sharp + ((step >= jump) | (step <= np.int16(-jump))))
+        if sharp >= MIN_BAR:
+            length = tone = rise = 0
+            for x in range(width):
+                here = np.int64(grey[y + 1, x])
+                climb = here - np.int64(grey[y, x])
+                if abs(climb) < jump:
+                    length = 0
+                elif (
+                    (length > 0) & (8 * abs(here - tone) <= abs(rise)) & (8 * abs(climb - rise) <= abs(rise))
+                ):
+                    length += 1
+                    ruled |= length >= MIN_BAR
+                else:
+                    length, tone, rise = 1, here, climb
+    return ground, noise, np.int64(low), np.int64(high), two_valued, ruled
