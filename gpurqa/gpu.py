@@ -16,7 +16,7 @@ THREADS = 128
 OPTIONS = ("--std=c++17", "--fmad=false", f"-DTHREADS={THREADS}")
 """NVRTC's options. A fused multiply-add would change the verdict on cells at the threshold."""
 
-_MOST_BYTES = 4 << 30  # a batch of this size fills the largest GPU many times over
+_MOST_BYTES = 4 << 30  # a batch of this size already has far more threads than any GPU runs at once
 _LIBRARIES = ("cupy", "cucim", "cuml", "dask-cuda")
 _PROBE = 'extern "C" __global__ void probe(int* flag) { if (threadIdx.x == 0) *flag = 1; }'
 

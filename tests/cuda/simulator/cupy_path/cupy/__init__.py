@@ -16,8 +16,8 @@ from cupy.cuda import pool as _pool
 __all__ = ["RawModule", "cuda", "ndarray"]
 __version__ = "14.0.0+simulated"
 
-_SHARED = """bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float16 float32 float64 integer floating
-dtype finfo iinfo issubdtype inf nan pi e newaxis"""
+_SHARED = """bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp float16 float32 float64
+integer floating dtype finfo iinfo issubdtype inf nan pi e newaxis"""
 
 
 def __getattr__(name):

@@ -43,7 +43,7 @@ class MemoryPool:
     def set_limit(self, size=None):
         self.limit = size or 0
 
-    def used_bytes(self):
+    def total_bytes(self):
         return self.used
 
     def free_bytes(self):
