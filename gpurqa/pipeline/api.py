@@ -30,7 +30,7 @@ def extract(source: Any, *, output: PathLike | None = None, **options: Any) -> "
     Parameters
     ----------
     source : path, paths, or sequence of arrays
-        Image files, folders and zips of them, EcoTaxa archives, IFCB bins and LOKI hauls; or images in memory.
+        Image files, folders and zips of them, EcoTaxa archives, IFCB bins and LOKI hauls; or arrays.
     output : path, optional
         Also store the table, in a `.parquet` folder that a later call resumes, or in a `.csv` file.
     **options
@@ -72,7 +72,7 @@ def extract_to(
     classes: PathLike | None = None,
     samples: PathLike | None = None,
     pixel_size: float | None = None,
-    background: Background = Segmentation().background,
+    background: Background = "auto",
     threshold: float | None = None,
     footer: int | None = None,
     m: int = Parameters.m,

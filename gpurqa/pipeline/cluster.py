@@ -94,7 +94,7 @@ class LocalWorkers:
             str(self._count),
             self._scratch,
         ]
-        path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+        path = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
         # In a session of its own a worker does not hear Ctrl-C, which is this process's to handle.
         return subprocess.Popen(
             command,

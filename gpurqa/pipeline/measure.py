@@ -18,6 +18,7 @@ from gpurqa.pipeline.journal import Journal
 from gpurqa.pipeline.schema import SIZES
 from gpurqa.pipeline.settings import Settings
 from gpurqa.pipeline.sizes import sizes
+from gpurqa.sources.masks import Masks
 from gpurqa.sources.units import Item
 
 log = logging.getLogger("gpurqa")
@@ -32,7 +33,7 @@ class Measuring:
     """Takes objects one by one, and measures them in batches of bounded memory."""
 
     settings: Settings
-    masks: "Masks | None"
+    masks: Masks | None
     backend: Backend
     journal: Journal
     statuses: list[Status] = field(default_factory=list)

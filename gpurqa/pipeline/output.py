@@ -31,21 +31,21 @@ class Output:
     def __init__(self, folder: Path, record: Record, sources: list[str], overwrite: bool) -> None:
         self.folder = folder
         self._manifest = Manifest(record, sources)
-        self._earlier = Manifest.read(folder) if (folder / MANIFEST).exists() and not overwrite else None
-        if self._earlier:
-            _check_resumable(folder, self._earlier, self._manifest)
+        resuming = not overwrite and (folder / MANIFEST).exists() and bool(list_parts(folder))
+        if resuming:
+            _check_resumable(folder, Manifest.read(folder), self._manifest)
         self.suspects = {path.stem for path in folder.glob(f"{WORK}/*/*{journal.SUFFIX}")}
         """The keys of the tasks that were running when an earlier run was killed."""
         shutil.rmtree(folder / WORK, ignore_errors=True)
-        if not self._earlier:
+        if not resuming:
             # The old rows go before the new record comes, so that it can never vouch for them.
-            if (folder / MANIFEST).exists():
+            if list_parts(folder):
                 Manifest(Record(None, measurement_version=None), []).write(folder)
             for path in (*list_parts(folder), *list_parts(folder / DROPPED)):
                 path.unlink()
             sync_folder(folder)
             self._manifest.write(folder)
-        self._marked = not self._earlier
+        self._marked = not resuming
         self._paths = {_key(path): path for path in (*list_parts(folder / DROPPED), *list_parts(folder))}
         self._relatives = {parts.measured_half(key): path for key, path in self._paths.items()}
         self.work = folder / WORK / uuid4().hex
@@ -54,6 +54,10 @@ class Output:
     def find(self, key: str) -> Path | None:
         """Find the part with this key, or else one that differs from it only in its labels."""
         return self._paths.get(key) or self._relatives.get(parts.measured_half(key))
+
+    def path(self, key: str) -> Path:
+        """Give the part that has this key."""
+        return self._paths[key]
 
     def has(self, key: str) -> bool:
         """Say whether there is a part with this very key."""
@@ -70,8 +74,8 @@ class Output:
         self.mark_unfinished()
         self._paths[key] = written.replace(self._paths.get(key, self.folder / parts.part_name(index, key)))
 
-    def finish(self, statuses: Mapping[str, dict[str, int]], samples: Sequence[Sample]) -> list[Path]:
-        """Make the table hold just the parts with these keys, in this order, mark it finished, and list them."""
+    def finish(self, statuses: Mapping[str, dict[str, int]], samples: Sequence[Sample]) -> None:
+        """Finish the table with just the parts that have these keys, in this order."""
         wanted = {key: self.folder / parts.part_name(index, key) for index, key in enumerate(statuses)}
         for key, path in wanted.items():
             if self._paths[key] != path:
@@ -85,7 +89,6 @@ class Output:
         self._manifest.finished = True
         self._manifest.parts = {wanted[key].name: counts for key, counts in statuses.items()}
         self._manifest.write(self.folder)
-        return list(wanted.values())
 
     def _drop(self, stale: set[Path], replaced: set[str]) -> None:
         # Input that seems deleted may be on a disk that is not mounted, so its rows are kept aside.

@@ -102,7 +102,7 @@ class _Flight:
             return
         task = self.tasks.pop(future)
         try:
-            # A result dies with the worker that holds it, and waiting here would keep that from being revived.
+            # A result dies with its worker, and a long wait here would keep that from being revived.
             result = future.result(timeout=FETCH_SECONDS)
         except TimeoutError:
             self.tasks[future] = task

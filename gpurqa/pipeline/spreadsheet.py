@@ -1,6 +1,7 @@
 """Tables as CSV files that are safe to open in a spreadsheet."""
 
 import codecs
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from gpurqa.errors import GpurqaError
+from gpurqa.features import catalogue
 from gpurqa.pipeline.manifest import replacing
 from gpurqa.pipeline.schema import LEADING
 
@@ -42,17 +44,25 @@ def is_ours(path: Path) -> bool:
 
 
 def read_csv(path: Path) -> pa.Table:
-    """Read what `write_csv` wrote, giving text back as it was."""
-    types = dict(zip(LEADING.names, LEADING.types, strict=True)) | {"predicted": pa.string()}
-    convert = csv.ConvertOptions(
-        column_types=types, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
-    )
+    """Read what `write_csv` wrote, giving text back as it was. A spreadsheet may have saved it since."""
+    with path.open("rb") as file:
+        header = file.readline(1 << 20)
+    delimiter = max(",;\t", key=lambda mark: header.count(mark.encode()))
+    types = dict.fromkeys(catalogue.columns(catalogue.SETS), pa.float64()) | {"predicted": pa.string()}
+    types |= dict(zip(LEADING.names, LEADING.types, strict=True))
+    parse = csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
+    convert = csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
     try:
-        table = csv.read_csv(
-            path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=convert
-        )
+        table = csv.read_csv(path, parse_options=parse, convert_options=convert)
+        if not {"id", "label"} & set(table.column_names):
+            raise pa.ArrowInvalid("its first line names neither id nor label")
     except (pa.ArrowInvalid, UnicodeError) as error:
-        raise GpurqaError(f"{path} is not a CSV file as gpurqa writes it: {error}") from error
+        raise GpurqaError(
+            f"{path} is not a CSV file as gpurqa writes it, in UTF-8 with one line of titles, decimal points "
+            f"and ISO times: {ascii(str(error))[1:-1][:300]}. To change labels, give --labels FILE instead"
+        ) from error
+    filled = functools.reduce(pc.or_, (column.is_valid() for column in table.columns))
+    table = table.filter(filled)  # Spreadsheets save rows of empty cells.
     columns = [
         column.cast(pa.float64())
         if pa.types.is_integer(column.type) or pa.types.is_null(column.type)

@@ -29,10 +29,7 @@ def read_state(path: Path) -> State:
     folder = destination.staging(path)
     if not folder.is_dir():
         table = open_table(path)
-        statuses = Counter(
-            str(status) for batch in table.batches(["status"]) for status in batch[0].to_pylist()
-        )
-        return State("finished", statuses, table.record, [])
+        return State("finished", Counter(table.texts("status")), table.record, [])
     manifest = Manifest.read(folder)
     running = (folder / LOCK).exists() and is_running(folder)
     if manifest.finished and not running and folder == path:

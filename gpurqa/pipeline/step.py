@@ -35,7 +35,7 @@ class Step(Protocol):
 
     @property
     def columns(self) -> Sequence[str]:
-        """The feature columns that it reads. Those of `schema.LEADING` come too, null where a table lacks one."""
+        """The features that it reads. `schema.LEADING` comes too, null where a table lacks a column."""
 
     def __call__(self, rows: pa.Table, backend: Backend) -> pa.Table:
         """Give one row of `schema` for each of these rows, `ok` or not. There may be none."""

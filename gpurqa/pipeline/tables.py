@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.manifest import MANIFEST, SAMPLES, Manifest
+from gpurqa.pipeline.parts import NAME
 from gpurqa.pipeline.schema import LEADING, attrs_of, from_attrs, to_attrs
 from gpurqa.pipeline.settings import Record, Settings
 from gpurqa.sources.units import Sample
@@ -74,6 +75,11 @@ class Table:
         names = self._names(columns)
         return pa.Table.from_batches(self.batches(names), pa.schema(map(self.schema.field, names)))
 
+    def texts(self, column: str) -> Iterator[str]:
+        """Stream the values of one column that are not null, as text."""
+        for batch in self.batches([column]):
+            yield from (str(value) for value in batch[0].to_pylist() if value is not None)
+
     def to_pandas(self, columns: Sequence[str] | None = None) -> "pd.DataFrame":
         """Read some columns (by default all) as a DataFrame, with the record and samples in its `attrs`."""
         frame: pd.DataFrame = self.read(columns).to_pandas()
@@ -127,7 +133,8 @@ def open_table(path: "str | os.PathLike[str] | pd.DataFrame | pa.Table | Table")
 
 def unreadable(path: Path, error: Exception) -> GpurqaError:
     """Describe a Parquet file that cannot be read."""
-    return GpurqaError(f"{path} is damaged or is not a Parquet file ({str(error).strip()})")
+    cure = "; delete it, and run the command that made it again" if NAME.fullmatch(path.name) else ""
+    return GpurqaError(f"{path} is damaged or is not a Parquet file ({str(error).strip()}){cure}")
 
 
 def _open_folder(folder: Path) -> Table:

@@ -3,9 +3,9 @@
 import os
 import platform
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -16,7 +16,7 @@ from gpurqa.backends import Backend
 from gpurqa.errors import Status
 from gpurqa.features import catalogue
 from gpurqa.pipeline import columns, journal, parts
-from gpurqa.pipeline.joins import Labelling
+from gpurqa.pipeline.joins import Joins
 from gpurqa.pipeline.measure import Measuring
 from gpurqa.pipeline.schema import feature_schema
 from gpurqa.pipeline.settings import Settings
@@ -36,8 +36,6 @@ class Task:
     index: int
     key: str
     unit: Unit | Slice
-    pixel_sizes: Mapping[str | None, float | None]
-    """By sample. Objects of any other sample take the value under None."""
     relabel: Path | None = None
     """A part that has these rows already, but for their labels."""
     suspect: bool = False
@@ -70,8 +68,7 @@ class Job:
     settings: Settings
     schema: pa.Schema
     """That of the parts, with the record."""
-    masks: "Masks | None"
-    labelling: Labelling
+    joins: Joins
     step: Step | None
     backend: str
     """As the user named it. Each worker settles `auto` for itself."""
@@ -102,7 +99,7 @@ class Job:
         if isinstance(task.unit, Slice):
             tables = task.unit.batches(self.step.columns if self.step else ())
         else:
-            measuring = Measuring(self.settings, self.masks, backend, notes)
+            measuring = Measuring(self.settings, self.joins.masks, backend, notes)
             tables, examples = iter([self._rows(task, task.unit, measuring)]), measuring.examples
         statuses: Counter[str] = Counter()
         made = []
@@ -119,9 +116,9 @@ class Job:
 
     def _rows(self, task: Task, unit: Unit, measuring: Measuring) -> pa.Table:
         ids, labels, metadata, pixel_sizes = [], [], [], []
-        usual = task.pixel_sizes[None]
-        for item in unit.items():
-            pixel_size = task.pixel_sizes.get(item.metadata.get("sample"), usual)  # type: ignore[arg-type]
+        by_sample: dict[Any, float | None] = self.joins.pixel_sizes(unit.samples)
+        for item in self.joins.items(unit):
+            pixel_size = by_sample.get(item.metadata.get("sample"), by_sample[None])
             ids.append(item.id)
             labels.append(item.label)
             metadata.append(item.metadata)
@@ -131,7 +128,7 @@ class Job:
         found = {
             "source": columns.texts([unit.source] * len(ids)),
             "id": columns.texts(ids),
-            "label": columns.texts(self.labelling.apply(ids, labels)),
+            "label": columns.texts(self.joins.labelling.apply(ids, labels)),
             "pixel_size_um": columns.floats(np.array(pixel_sizes, dtype=float)),
         }
         for column in METADATA:

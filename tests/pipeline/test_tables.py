@@ -1,0 +1,71 @@
+import csv
+import json
+
+import pandas as pd
+import pytest
+
+from gpurqa import GpurqaError
+from gpurqa.outline.options import Segmentation
+from gpurqa.pipeline.output import list_parts
+from gpurqa.pipeline.settings import Settings
+from gpurqa.pipeline.tables import is_table, open_table
+from gpurqa.recurrence.parameters import Parameters
+from tests.pipeline.conftest import assert_same, extract, picture, save
+
+AWKWARD = ["=1+1", "'=1+1", "+a", "-b", "@c", " =d", "'quoted", "NA", "007", "a,b;c", "Æ µ"]
+
+
+def test_settings_survive_json_and_name_their_differences():
+    settings = Settings(("rqa",), Segmentation("dark", 12, 31), Parameters(m=3, norm="maximum"))
+    assert Settings.from_json(json.loads(json.dumps(settings.to_json()))) == settings
+    other = Settings(("rqa",), settings.segmentation, Parameters(m=4, norm="maximum"))
+    assert settings.differences(other) == ["m=3, not 4"]
+
+
+def test_every_form_of_a_table_opens_the_same(cruise, out, tmp_path):
+    frame = extract(cruise, output=out, eps=2)
+    extract(cruise, output=tmp_path / "out.csv", eps=2)
+    pd.read_parquet(out).to_parquet(tmp_path / "one.parquet")
+    for form in (out, tmp_path / "out.csv", tmp_path / "one.parquet", frame):
+        assert is_table(form)
+        table = open_table(form)
+        assert (table.num_rows, table.settings.recurrence.eps, len(table.feature_columns)) == (80, 2, 25)
+        assert_same(table.to_pandas(), frame)
+        with pytest.raises(GpurqaError, match="no column 'nothing'"):
+            table.read(["nothing"])
+    assert not is_table(cruise)
+
+
+def test_text_stays_text_in_a_csv_and_comes_back(tmp_path):
+    for name in AWKWARD:
+        save(tmp_path / "images" / name / "x.png", picture(0))
+    path = tmp_path / "out.csv"
+    extract(tmp_path / "images", output=path)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        cells = [row[name] for row in csv.DictReader(file) for name in ("id", "label")]
+    assert not [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
+    assert sorted(open_table(path).texts("label")) == sorted(AWKWARD)
+    assert {each.name for each in tmp_path.iterdir()} == {"images", "out.csv", "out.csv.gpurqa.json"}
+
+
+def test_a_csv_is_replaced_only_when_asked(tmp_path):
+    path = tmp_path / "out.csv"
+    extract([picture(0)], output=path)
+    with pytest.raises(GpurqaError, match="--overwrite"):
+        extract([picture(0), picture(1)], output=path)
+    assert len(extract([picture(0), picture(1)], output=path, overwrite=True)) == 2
+
+
+def test_a_flipped_bit_in_a_part_is_noticed(out):
+    area = extract([picture(0)], output=out)["area"].to_numpy().tobytes()
+    [part] = list_parts(out)
+    part.write_bytes(part.read_bytes().replace(area, bytes([area[0] ^ 1]) + area[1:]))
+    with pytest.raises(GpurqaError, match="damaged"):
+        open_table(out).read()
+
+
+@pytest.mark.parametrize("name", ["junk.parquet", "junk.csv"])
+def test_junk_is_refused_by_name(tmp_path, name):
+    (tmp_path / name).write_bytes(b"a,b\n\xff\x00\n")
+    with pytest.raises(GpurqaError, match=name):
+        open_table(tmp_path / name)
