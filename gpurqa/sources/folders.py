@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, count
 from typing import NoReturn
 
 import numpy as np
@@ -48,12 +49,14 @@ class Place:
     ----------
     source
         The absolute path that the user's source is known by.
+    samples
+        The names of the whole listing's samples so far, each with what tells it from others of that name.
     prefix
         The path from there to the tree, which is empty unless the tree is a zip within the source.
     """
 
-    def __init__(self, tree: Tree, source: str, prefix: str = "") -> None:
-        self.tree, self.source, self.prefix = tree, source, prefix
+    def __init__(self, tree: Tree, source: str, samples: dict[str, object], prefix: str = "") -> None:
+        self.tree, self.source, self.samples, self.prefix = tree, source, samples, prefix
         self.ahead: dict[str, Folder] = {}
         """Folders that have been opened but not yet listed."""
 
@@ -62,6 +65,12 @@ class Place:
         if path not in self.ahead:
             self.ahead[path] = Folder(path, *self.tree.contents(path))
         return self.ahead[path]
+
+    def sample_name(self, name: str, identity: object, detail: str = "") -> str:
+        """Give a sample its own name, or if a different sample has that, the name with a detail or number."""
+        details = chain([detail] if detail else [], count(2))
+        names = chain([name], (f"{name} ({each})" for each in details))
+        return next(each for each in names if self.samples.setdefault(each, identity) == identity)
 
     def name(self, path: str) -> str:
         """Give the whole path of a file, for a message or a `source` column."""

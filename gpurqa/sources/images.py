@@ -30,16 +30,16 @@ class ImageUnit(Unit):
     """A run of image files, given for each folder as its label and its files."""
 
     def __init__(self, place: Place, parts: Sequence[tuple[str | None, Files]]) -> None:
-        self.source, self._store, self._prefix = place.source, place.tree.store, place.prefix
-        self._files = Files.join([files for _, files in parts])
+        self.source, self.store, self._prefix = place.source, place.tree.store, place.prefix
+        self.files = Files.join([files for _, files in parts])
         self._labels = [(label, len(files)) for label, files in parts]
-        self.count = len(self._files)
-        self.fingerprint = fingerprint(self.source, self._prefix, self._files.state(), repr(self._labels))
+        self.count = len(self.files)
+        self.fingerprint = fingerprint(self.source, self._prefix, self.files.state(), repr(self._labels))
 
     def items(self) -> Iterator[Item]:
         labels = (label for label, count in self._labels for _ in range(count))
-        with self._store.reader() as reader:
-            for (path, facts), label in zip(self._files, labels, strict=True):
+        with self.store.reader() as reader:
+            for (path, facts), label in zip(self.files, labels, strict=True):
                 yield Item(
                     as_text(self._prefix + path), label, partial(load_image, reader, path, facts), _NOTHING
                 )
@@ -65,15 +65,23 @@ class Images(Format):
         start = 0
         for stop in self._cutter.cuts(paths, folder.files.facts[rows, SIZE].tolist()):
             self._held.append((label, folder.files.take(rows[start:stop], folder.path)))
-            yield from self.finish()
+            yield from self.flush()
             start = stop
         if start < len(rows):
             self._held.append((label, folder.files.take(rows[start:], folder.path)))
 
     def finish(self) -> Iterator[Unit]:
+        return self.flush()
+
+    def flush(self) -> Iterator[Unit]:
+        """End the unit that is being filled."""
         held, self._held = self._held, []
         if held:
-            yield ImageUnit(self.place, held)
+            yield self.unit(held)
+
+    def unit(self, parts: Sequence[tuple[str | None, Files]]) -> Unit:
+        """Make a unit of some folders' labels and files."""
+        return ImageUnit(self.place, parts)
 
 
 class ArrayUnit(Unit):

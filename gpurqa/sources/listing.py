@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gpurqa.errors import GpurqaError, Unmeasurable
-from gpurqa.sources import images
+from gpurqa.sources import ecotaxa, ifcb, images, loki
 from gpurqa.sources.decode import is_image
 from gpurqa.sources.folders import Folder, Format, Place, Refused
 from gpurqa.sources.stores import DiskTree, Tree, as_text
@@ -24,7 +24,7 @@ logger = logging.getLogger("gpurqa")
 PathLike = str | os.PathLike[str]
 Source = PathLike | Iterable[PathLike] | NDArray[Any] | Iterable[NDArray[Any]]
 
-FORMATS: tuple[type[Format], ...] = (images.Images,)
+FORMATS: tuple[type[Format], ...] = (ecotaxa.Tables, ifcb.Bins, loki.Hauls, images.Images)
 """Every format, in the order in which they may claim a folder's files."""
 
 
@@ -56,10 +56,12 @@ def list_units(source: Source) -> Iterator[Unit]:
         raise GpurqaError("No source was given: the list of paths or images is empty.")
     if not isinstance(given, list) or not any(isinstance(each, str | os.PathLike) for each in given):
         return images.array_units(images.as_images(given))
-    (name, first), *others = _listers(_distinct([existing_path(each) for each in given]))
-    for other_name, other in others:
-        _not_empty(other_name, other())
-    return _reported(chain(_not_empty(name, first()), chain.from_iterable(other() for _, other in others)))
+    (name, first), *others = _listers(_distinct(_readable([existing_path(each) for each in given])))
+    samples: dict[str, object] = {}
+    units = _not_empty(name, first(samples))
+    for other_name, other in others:  # listed afresh in their turn, since a zip's index takes memory
+        _not_empty(other_name, other({}))
+    return _reported(chain(units, chain.from_iterable(other(samples) for _, other in others)))
 
 
 def existing_path(given: object) -> Path:
@@ -107,36 +109,65 @@ def _spelt(path: Path) -> str:
     return as_text(path.as_posix())
 
 
-def _distinct(paths: list[Path]) -> list[Path]:
+def _readable(paths: list[Path]) -> Iterator[Path]:
+    """Add the other files of a bin, and drop the stray files that a shell's `*` brings along."""
+    strays = [path for path in paths if not _is_known(path)]
+    if len(strays) == len(paths):
+        raise GpurqaError(f"{_spelt(paths[0])} is not an image, a zip, an EcoTaxa table or an IFCB file.")
+    if strays:
+        logger.warning("Left out %s files of no known format, such as %s.", len(strays), _spelt(strays[0]))
+    left_out = set(strays)
+    for path in paths:
+        if path.suffix.lower() in ifcb.SUFFIXES and path.is_file():
+            case = str.upper if path.suffix.isupper() else str.lower
+            yield from filter(Path.is_file, (path.with_suffix(case(suffix)) for suffix in ifcb.SUFFIXES))
+        if path not in left_out:
+            yield path
+
+
+def _is_known(path: Path) -> bool:
+    if path.suffix.lower() in (*images.SUFFIXES, *ifcb.SUFFIXES) or ecotaxa.is_table(path.name):
+        return not path.name.startswith("._")
+    return is_tree(path) or is_image(_head(path))
+
+
+def _distinct(paths: Iterable[Path]) -> list[Path]:
     """Drop paths that are repeated, or lie in a folder that is given too."""
     unique = dict.fromkeys(paths)
-    return [path for path in unique if not any(parent in unique for parent in path.parents)]
+    inside = {
+        folder: any(up in unique for up in (folder, *folder.parents))
+        for folder in {path.parent for path in unique}
+    }
+    return [path for path in unique if path == path.parent or not inside[path.parent]]
 
 
-def _listers(paths: list[Path]) -> Iterator[tuple[str, Callable[[], Iterator[Unit]]]]:
+def _listers(paths: list[Path]) -> Iterator[tuple[str, Callable[[dict[str, object]], Iterator[Unit]]]]:
     """Yield each source's name, and a function that lists it. Loose files of one folder go together."""
-    for (tree, root), group in groupby(
-        paths, lambda path: (True, path) if is_tree(path) else (False, path.parent)
-    ):
-        if tree:
-            yield _spelt(root), partial(_list_tree, root)
+    for folder, group in groupby(paths, lambda path: None if is_tree(path) else path.parent):
+        if folder is None:
+            yield from ((_spelt(path), partial(_list_tree, path)) for path in group)
         else:
             names = [path.name for path in group]
-            yield _spelt(root / names[0]), partial(_list_files, root, names)
+            yield _spelt(folder / names[0]), partial(_list_files, folder, names)
 
 
-def _list_tree(path: Path) -> Iterator[Unit]:
-    return _walk(Place(open_tree(path), _spelt(path)))
+def _list_tree(path: Path, samples: dict[str, object]) -> Iterator[Unit]:
+    return _walk(Place(open_tree(path), _spelt(path), samples))
 
 
-def _list_files(root: Path, names: Sequence[str]) -> Iterator[Unit]:
+def _list_files(root: Path, names: list[str], samples: dict[str, object]) -> Iterator[Unit]:
+    """List some files of a folder. Plain images keep the order in which they were given."""
     tree = DiskTree(root)
-    place = Place(tree, _spelt(root))
-    for name in names:
-        if not name.lower().endswith(images.SUFFIXES) and not is_image(_head(root / name)):
-            raise GpurqaError(f"{place.name(name)} is not an image, a zip, an EcoTaxa table or an IFCB file.")
+    place = Place(tree, _spelt(root), samples)
+    given = Folder("", tree.files(names), [])
     plain = images.Images(place)
-    yield from plain.add(Folder("", tree.files(list(names)), []), list(range(len(names))))
+    for found in (kind(place) for kind in FORMATS if kind is not images.Images):
+        yield from found.visit(given)
+        yield from found.finish()
+        if whole := place.ahead.get(""):  # a table has looked its images up
+            rows = map(whole.files.find, names)
+            given.claim([at for at, row in enumerate(rows) if row is not None and whole.claimed[row]])
+    yield from plain.add(given, [row for row, claimed in enumerate(given.claimed) if not claimed])
     yield from plain.finish()
 
 
@@ -166,12 +197,12 @@ def _enter(place: Place, archive: Zip) -> Iterator[Unit]:
     except Unmeasurable as fault:
         yield Refused(place, archive.path, fault)
     else:
-        yield from _walk(Place(tree, place.source, f"{place.prefix}{archive.path}/"))
+        yield from _walk(Place(tree, place.source, place.samples, f"{place.prefix}{archive.path}/"))
 
 
 def _not_empty(name: str, units: Iterator[Unit]) -> Iterator[Unit]:
     """Look ahead as far as the first unit that is not a refusal."""
-    refused = []
+    refused: list[Refused] = []
     for unit in units:
         if not isinstance(unit, Refused):
             return chain(refused, [unit], units)

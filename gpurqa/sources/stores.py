@@ -23,6 +23,7 @@ SIZE, STAMP = 0, 1
 FACTS = 5
 ABSENT = -1
 """The size of a file that is named but is not there."""
+NOT_THERE = (ABSENT, 0, 0, 0, 0)
 
 NOT_DATA = frozenset(["__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"])
 
@@ -68,6 +69,9 @@ class Files:
         """Give bytes that change with any name or content, but not when a file moves within its zip."""
         names = "\0".join(self.names).encode(errors="surrogatepass")
         return names + self.facts[:, : STAMP + 1].astype("<i8").tobytes()
+
+
+NONE = Files.of([], [])
 
 
 class Reader(Protocol):
@@ -166,7 +170,7 @@ class DiskTree(Tree):
                     if is_hidden(entry.name):
                         continue
                     if entry.is_symlink() and not Path(entry).exists():
-                        facts.extend((ABSENT, 0, 0, 0, 0))
+                        facts.extend(NOT_THERE)
                         names.append(entry.name)
                     elif entry.is_file():
                         stat = entry.stat()

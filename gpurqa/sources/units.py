@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -34,7 +33,8 @@ class Sample:
     volume_ml: float | None = None
     subsample_fraction: float | None = None
     pixel_size_um: float | None = None
-    time: datetime | None = None
+    time: str | None = None
+    """In UTC, as ISO 8601 text."""
     depth_m: float | None = None
     latitude: float | None = None
     longitude: float | None = None

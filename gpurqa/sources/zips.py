@@ -1,7 +1,7 @@
 """Reading a zip's members in place.
 
 `zipfile` spends longer opening a member than a small JPEG takes to decode, and wants the whole central
-directory in every process. So the directory is parsed once, by `zip_index`, and workers read members by offset.
+directory in every process. So `zip_index` parses the directory once, and members are read by offset.
 """
 
 from __future__ import annotations

@@ -1,0 +1,183 @@
+"""LOKI hauls: pictures named by their time, and a telemetry file for each second or so."""
+
+import logging
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache, partial
+
+from gpurqa.errors import Status, Unmeasurable
+from gpurqa.sources.cutting import fingerprint
+from gpurqa.sources.folders import Folder, Place, fail
+from gpurqa.sources.images import SUFFIXES, Images, ImageUnit
+from gpurqa.sources.stores import NONE, Files, Reader, as_text
+from gpurqa.sources.units import Item, Sample, Unit
+from gpurqa.sources.values import number
+
+logger = logging.getLogger("gpurqa")
+
+MAX_GAP_SECONDS = 600
+"""A record further than this from a picture says nothing about it."""
+
+_PICTURE = re.compile(r"(\d{8}) +(\d{6}) +(\d{3}) +\d+ +\d+ +\d+", re.ASCII)
+_RECORD = re.compile(r"(\d{8}) +(\d{6})", re.ASCII)
+_IN_PICTURES = re.compile(r"/pictures/([^/]*/)?$", re.IGNORECASE)
+_DEVICE = re.compile(r"/LOKI_[^/]*/$", re.IGNORECASE)
+_FIELDS = {5: "longitude", 6: "latitude", 10: "depth_m", 11: "temperature_c", 20: "oxygen", 32: "salinity"}
+_LINE = re.compile(rb"(?:^|[\r\n])[^\w\r\n]*(\d{1,3})[ \"]*;([^;\r\n]*)")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@lru_cache(maxsize=1024)
+def _second(date: str, clock: str) -> int | None:
+    """Give milliseconds since 1970."""
+    with suppress(ValueError):
+        return int(datetime.fromisoformat(f"{date}T{clock}Z").timestamp()) * 1000
+    return None
+
+
+def _taken(path: str) -> int | None:
+    match = _PICTURE.match(path, path.rfind("/") + 1)
+    second = match and _second(match[1], match[2])
+    return None if not match or second is None else second + int(match[3])
+
+
+class _Haul:
+    """What one camera recorded in one haul. `device` is the whole path of the folder that holds it."""
+
+    def __init__(self, place: Place, device: str, telemetry: Folder | None) -> None:
+        self.device, self.is_empty = device, True
+        location = _DEVICE.sub("/", device).rstrip("/")
+        name = location[len(place.source) :].strip("/") or location.rpartition("/")[2]
+        self.sample = Sample(place.sample_name(name, location))
+        timed = []
+        for row in telemetry.unclaimed(".tmd") if telemetry else ():
+            match = telemetry and _RECORD.match(telemetry.files.names[row])
+            if match and (time := _second(match[1], match[2])) is not None:
+                timed.append((time, row))
+        timed.sort()
+        self._times = [time for time, _ in timed]
+        self.records = telemetry.files.take([row for _, row in timed], telemetry.path) if telemetry else NONE
+
+    def nearest(self, time: int | None) -> int:
+        """Give the row of the nearest record, or -1."""
+        times = self._times
+        if time is None or not times:
+            return -1
+        row = bisect_left(times, time)
+        if row == len(times) or (row and time - times[row - 1] <= times[row] - time):
+            row -= 1
+        return row if abs(times[row] - time) <= 1000 * MAX_GAP_SECONDS else -1
+
+
+class Hauls(Images):
+    """Pictures in hauls, and those that have been sorted into class folders, which keep only their time."""
+
+    def __init__(self, place: Place) -> None:
+        super().__init__(place)
+        self._haul: _Haul | None = None
+
+    def visit(self, folder: Folder) -> Iterator[Unit]:
+        whole = self.place.name(folder.path)
+        inner = {name.lower(): f"{folder.path}{name}/" for name in folder.folders}
+        if "telemetrie" in inner or ("pictures" in inner and _DEVICE.search(whole)):
+            telemetry = self.place.folder(inner["telemetrie"]) if "telemetrie" in inner else None
+            yield from self._begin(_Haul(self.place, whole, telemetry))
+        names = folder.files.names
+        rows = [
+            row
+            for row in folder.unclaimed(*SUFFIXES)
+            if names[row][8:9] == " " and _PICTURE.match(names[row])
+        ]
+        pictures = _IN_PICTURES.search(whole)
+        device = whole[: pictures.start() + 1] if pictures else None
+        if self._haul and device == self._haul.device:
+            rows = folder.unclaimed(*SUFFIXES)
+        elif rows and pictures and device and not re.search("[A-Za-z]", pictures[1] or ""):
+            yield from self._begin(_Haul(self.place, device, None))
+        elif rows and self._haul:
+            yield from self._begin(None)
+        if rows and self._haul:
+            if self._haul.is_empty and not self._haul.records:
+                logger.warning("The source has no telemetry for %s, so its depths are unknown.", device)
+            self._haul.is_empty = folder.is_class = False
+        yield from self.add(folder, folder.claim(rows))
+
+    def finish(self) -> Iterator[Unit]:
+        return self._begin(None)
+
+    def unit(self, parts: Sequence[tuple[str | None, Files]]) -> Unit:
+        return Pictures(self.place, parts, self._haul)
+
+    def _begin(self, haul: _Haul | None) -> Iterator[Unit]:
+        yield from self.flush()
+        if self._haul and self._haul.is_empty:
+            yield self.unit([(None, NONE)])
+        self._haul = haul
+
+
+class Pictures(ImageUnit):
+    """A run of pictures, with the telemetry files that are nearest to them."""
+
+    def __init__(self, place: Place, parts: Sequence[tuple[str | None, Files]], haul: _Haul | None) -> None:
+        super().__init__(place, parts)
+        nearest = [haul.nearest(_taken(path)) if haul else -1 for path in self.files.names]
+        used = {row: at for at, row in enumerate(sorted(set(nearest) - {-1}))}
+        self._nearest = [used.get(row, -1) for row in nearest]
+        self._records = haul.records.take(list(used)) if haul else NONE
+        self.samples = (haul.sample,) if haul else ()
+        self.fingerprint = fingerprint(
+            self.fingerprint, self._records.state(), repr(self.samples), haul.device if haul else ""
+        )
+
+    def items(self) -> Iterator[Item]:
+        with self.store.reader() as reader:
+            records = [_telemetry(reader, path, facts) for path, facts in self._records]
+        sample = self.samples[0].name if self.samples else None
+        for item, nearest in zip(super().items(), self._nearest, strict=True):
+            record = records[nearest] if nearest >= 0 else {}
+            if isinstance(record, Unmeasurable):
+                item.load, record = partial(fail, record.status, record.reason), {}
+            taken = _taken(item.id)
+            time = None if taken is None else _EPOCH + timedelta(milliseconds=taken)
+            item.metadata = {"sample": sample, "time": time, **record}
+            yield item
+
+
+def _telemetry(reader: Reader, path: str, facts: Sequence[int]) -> dict[str, float] | Unmeasurable:
+    """Read a record. A disk's fault is given back, so that its pictures are tried again by the next run."""
+    try:
+        data = reader.read(path, facts)
+    except Unmeasurable as fault:
+        if fault.status is Status.READ_ERROR:
+            return Unmeasurable(fault.status, f"its telemetry {as_text(path)} {fault}")
+        data = b""
+    record, faulty = {}, False
+    for index, text in _LINE.findall(data):
+        try:
+            if (
+                int(index) in _FIELDS
+                and (value := number(text.decode().strip('" \t'), no_thousands=True)) is not None
+            ):
+                record[_FIELDS[int(index)]] = value
+        except ValueError:
+            faulty = True
+    if faulty or not record:
+        logger.warning("The telemetry in %s cannot all be read.", as_text(path))
+    if "depth_m" in record:
+        record["depth_m"] = _depth(record["depth_m"] / 10, record.get("latitude", 45))
+    return record
+
+
+def _depth(decibars: float, latitude: float) -> float:
+    """Give the depth in metres of a sea pressure, by the UNESCO 1983 formula."""
+    sine = math.sin(math.radians(latitude)) ** 2
+    gravity = 9.780318 * (1 + (5.2788e-3 + 2.36e-5 * sine) * sine) + 1.092e-6 * abs(decibars)
+    return (
+        (((-1.82e-15 * decibars + 2.279e-10) * decibars - 2.2512e-5) * decibars + 9.72659)
+        * decibars
+        / gravity
+    )

@@ -1,0 +1,186 @@
+"""Tables as instruments write them and as people save them from a spreadsheet."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from operator import itemgetter
+
+from gpurqa.errors import GpurqaError
+
+HEADER_LINES = 50
+"""The header is among this many first lines."""
+_DELIMITERS = "\t;,|"
+_TYPES = ("[t]", "[f]")
+
+Columns = Mapping[str, Sequence[str]]
+"""For each column that is wanted, its other names."""
+
+
+class NoHeader(GpurqaError):
+    """A file has no line that names the columns needed."""
+
+
+def to_text(data: bytes) -> str:
+    """Decode UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(
+        data, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"], language_threshold=2
+    ).best()
+    if match is None or "\0" in (text := str(match)):
+        raise GpurqaError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    return text
+
+
+def column_key(title: str) -> str:
+    """Spell a column's title one way: `Pixel size (µm)` is `pixel_size_um`."""
+    title = unicodedata.normalize("NFKC", title).casefold().replace("μ", "u")
+    return "_".join(re.findall(r"[^\W_]+", title))
+
+
+def tidy(cell: str) -> str:
+    """Take the padding off a cell, and the `="…"` that keeps it text in a spreadsheet."""
+    cell = cell.strip().strip("\ufeff\u200b")
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+
+
+class Table:
+    """The wanted columns of a table, row by row, as text.
+
+    Parameters
+    ----------
+    blocks
+        The file's bytes, whole or cut at line ends.
+    columns
+        The columns to give, in this order. One that the table lacks is empty in every row.
+    required
+        How many of the first columns the header must have.
+    bare_pair
+        Whether a table of just two columns may do without known titles.
+
+    Raises
+    ------
+    GpurqaError
+        Here or while reading. The message gives the line, but leaves the file for the caller to name.
+    """
+
+    def __init__(
+        self, blocks: Iterable[bytes], columns: Columns, required: int, bare_pair: bool = False
+    ) -> None:
+        lines = chain.from_iterable(io.StringIO(to_text(block), newline=None) for block in blocks)
+        head = list(islice(lines, HEADER_LINES))
+        self._names = [{name, *others} for name, others in columns.items()]
+        self._columns = list(columns)
+        self.delimiter, self._skipped, self._places = "", 0, [-1] * len(columns)
+        self.header: list[str] = []
+        """The title of every column, spelt by `column_key`."""
+        if not self._find_header(head, required) and not (bare_pair and self._find_pair(head)):
+            needed = " and ".join(map(repr, self._columns[:required]))
+            first = next((line.strip()[:80] for line in head if line.strip()), "")
+            raise NoHeader(f"it has no header with {needed}" + (f"; it begins {first!r}" if first else ""))
+        self._lines = chain(head[self._skipped :], lines)
+        self.present = {name for name, place in zip(columns, self._places, strict=True) if place >= 0}
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield each row's line number and tidy cells."""
+        return ((line, list(map(tidy, cells))) for line, cells in self.untidy())
+
+    def untidy(self) -> Iterator[tuple[int, Sequence[str]]]:
+        """Yield rows whose cells may still be padded. Rows of blanks, titles or types are left out."""
+        pick: Callable[[list[str]], Sequence[str]] = itemgetter(*self._places)
+        width, first = len(self.header), self._places[0]
+        not_data = {"", *_TYPES, self.header[first]}
+        lines, number = enumerate(self._lines, self._skipped + 1), 0
+        for number, line in lines:
+            cells = line.split(self.delimiter)
+            if '"' in line:
+                cells = self._unquote(number, line, cells, lines)
+            if len(cells) < width:
+                cells += [""] * (width - len(cells))
+            elif len(cells) > width and any(map(tidy, cells[width:])):
+                raise GpurqaError(
+                    f"line {number} has {len(cells)} cells where {width} are expected; a value with "
+                    f"{self.delimiter!r} in it needs quotes"
+                )
+            cells.append("")  # for the columns that are absent, whose place is -1
+            if cells[first].strip().lower() not in not_data or self._is_data(cells, pick(cells)):
+                yield number, pick(cells)
+
+    def _is_data(self, cells: list[str], wanted: Sequence[str]) -> bool:
+        is_header = list(map(column_key, cells[: len(self.header)])) == self.header
+        return not is_header and any(tidy(cell).lower() not in ("", *_TYPES) for cell in wanted)
+
+    def _unquote(
+        self, number: int, line: str, cells: list[str], rest: Iterator[tuple[int, str]]
+    ) -> list[str]:
+        """Split a line that has quotes, and take further lines if a quoted cell goes on."""
+        if self.delimiter == "\t" and len(cells) == len(self.header) and line.count('"') % 2 == 0:
+            for place in self._places:  # an export quotes every cell, and few of them are wanted
+                cell = cells[place].strip()
+                if place >= 0 and cell[:1] == cell[-1:] == '"':
+                    cells[place] = cell[1:-1].replace('""', '"')
+            return cells
+        taken = [line]
+
+        def further() -> Iterator[str]:
+            for _, more in islice(rest, HEADER_LINES):
+                taken.append(more)
+                yield more
+            raise GpurqaError(f"line {number} opens a quote that is never closed")
+
+        try:
+            cells = next(
+                csv.reader(chain([line], further()), delimiter=self.delimiter, skipinitialspace=True)
+            )
+            if len(taken) > 1:  # stray quotes would swallow the rows between them
+                next(csv.reader(taken, delimiter=self.delimiter, skipinitialspace=True, strict=True))
+        except csv.Error as error:
+            raise GpurqaError(f"line {number} has a stray quote or is too long: {error}") from None
+        return cells
+
+    def _find_header(self, head: list[str], required: int) -> bool:
+        for number, line in enumerate(head, 1):
+            splits = {delimiter: list(map(column_key, _split(line, delimiter))) for delimiter in _DELIMITERS}
+            delimiter, titles = max(splits.items(), key=lambda split: self._known(split[1]))
+            found = [[at for at, title in enumerate(titles) if title in names] for names in self._names]
+            if all(found[:required]) and (len(titles) > 1 or not self._splits_later(head[number:])):
+                self.delimiter, self._skipped, self.header = delimiter, number, titles
+                self._places = [self._choose(*pair) for pair in zip(self._columns, found, strict=True)]
+                return True
+        return False
+
+    def _known(self, titles: list[str]) -> int:
+        return sum(not names.isdisjoint(titles) for names in self._names)
+
+    @staticmethod
+    def _splits_later(lines: list[str]) -> bool:
+        """A title line may be a lone word such as `Sample`, with the real table below it."""
+        return any(delimiter in line for line in lines for delimiter in _DELIMITERS)
+
+    def _choose(self, name: str, places: list[int]) -> int:
+        places = [place for place in places if self.header[place] == name] or places
+        if len(places) > 1:
+            titles = " and ".join(repr(self.header[place]) for place in places)
+            raise GpurqaError(f"{titles} could each be the {name!r} column; keep one under that title")
+        return places[0] if places else -1
+
+    def _find_pair(self, head: list[str]) -> bool:
+        for delimiter in _DELIMITERS:
+            rows = [list(map(column_key, _split(line, delimiter))) for line in head]
+            filled = [(number, row) for number, row in enumerate(rows) if any(row[1:])]
+            if not filled or any(any(row[2:]) for _, row in filled):
+                continue
+            (number, (left, right, *_)), (first, second, *_) = filled[0], self._names
+            titled = bool({left, right} & (first | second))
+            self.delimiter, self._skipped = delimiter, number + titled
+            self.header = [left, right] if titled else ["", ""]
+            self._places[:2] = (1, 0) if left not in first and (left in second or right in first) else (0, 1)
+            return True
+        return False
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
