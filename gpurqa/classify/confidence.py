@@ -1,7 +1,7 @@
 """Calibration: from a model's scores to the chance that its best class is right.
 
 Two steps are fitted to held-out objects. A temperature makes the scores the best log-probabilities that
-they can be. A logistic curve then maps the best class's odds to how often such a choice was right.
+they can be. A rising curve then maps the best class's odds to how often such a choice was right.
 """
 
 import numpy as np
@@ -14,6 +14,12 @@ from gpurqa.classify.numerics import softmax
 MOST_ROWS = 20_000
 SURPRISE = 1e-3
 """A floor on the true class's probability, so that a few wrong labels do not set the temperature."""
+MOST_PIECES, PIECE_ERRORS = 6, 40
+"""The curve is piecewise linear in log-odds, with a piece for each PIECE_ERRORS held-out errors."""
+LEAST_SLOPE = 0.1
+"""No piece is flat, so sorting by confidence keeps the order of the odds."""
+TIES = 4
+"""Imagined objects with even odds, half of them right. They fix the curve where no real ones lie."""
 
 
 def _evidence(scores: Array, sharpness: Array) -> Array:
@@ -25,6 +31,13 @@ def _evidence(scores: Array, sharpness: Array) -> Array:
     return xp.arcsinh(-xp.log(odds.sum(axis=1).astype(np.float64)) / 4)
 
 
+def _pieces(evidence: Array, knots: Array) -> Array:
+    """Give a column for each piece of the curve. The first has no lower end; above the last it is flat."""
+    xp = namespace(evidence)
+    capped = xp.minimum(evidence[:, None], knots)
+    return xp.concatenate([capped[:, :1], xp.diff(capped, axis=1)], axis=1)
+
+
 def fit(scores: NDArray[np.float32], y: NDArray[np.intp]) -> Arrays:
     """Calibrate on held-out scores and their true classes."""
     from scipy.optimize import minimize
@@ -32,27 +45,35 @@ def fit(scores: NDArray[np.float32], y: NDArray[np.intp]) -> Arrays:
 
     step = -(-len(y) // MOST_ROWS)
     scores, y = scores[::step], y[::step]
-    truth = np.arange(len(y)), y
-    # The loss is not convex with its floor, so it is searched on a grid.
-    grid = np.geomspace(1 / 256, 4, 41, dtype=np.float32)
-    sharpness = max(grid, key=lambda factor: np.log(softmax(scores * factor)[truth] + SURPRISE).sum())
+
+    def likelihood(sharpness: np.float32) -> float:
+        # One imagined error keeps the sharpness finite when there are no real ones.
+        chances = softmax(scores * sharpness)
+        error = np.log(1 - chances.max(axis=1) + 1e-6).mean()
+        return float(np.log(chances[np.arange(len(y)), y] + SURPRISE).sum() + error)
+
+    # With its floor the likelihood is not concave, so it is searched on a grid.
+    sharpness = max(np.geomspace(1 / 256, 4, 41, dtype=np.float32), key=likelihood)
+    evidence = _evidence(scores, sharpness)
 
     # Platt's targets stop short of 0 and 1, so that a small set with no errors does not give certainty.
     right = scores.argmax(axis=1) == y
     hits, misses = right.sum(), (~right).sum()
-    targets = np.where(right, (hits + 1) / (hits + 2), 1 / (misses + 2))
-    design = np.column_stack([_evidence(scores, sharpness), np.ones(len(y))])
+    targets = np.append(np.where(right, (hits + 1) / (hits + 2), 1 / (misses + 2)), [0.5] * TIES)
+    pieces = int(np.clip(min(hits, misses) // PIECE_ERRORS, 1, MOST_PIECES))
+    knots = np.quantile(evidence, np.arange(1, pieces + 1) / pieces)
+    design = np.column_stack([np.ones(len(targets)), _pieces(np.append(evidence, [0] * TIES), knots)])
 
-    def loss(line: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        logits = design @ line
+    def loss(curve: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        logits = design @ curve
         return (np.logaddexp(0, logits) - targets * logits).sum(), (expit(logits) - targets) @ design
 
-    line = minimize(loss, [4.0, 0.0], jac=True, bounds=[(0, None), (None, None)]).x
-    return {"sharpness": np.array([sharpness]), "line": line}
+    bounds = [(None, None)] + [(LEAST_SLOPE, None)] * pieces
+    curve = minimize(loss, [0] + [4] * pieces, jac=True, bounds=bounds).x
+    return {"sharpness": np.array([sharpness]), "knots": knots, "intercept": curve[:1], "slopes": curve[1:]}
 
 
 def apply(arrays: Arrays, scores: Array) -> Array:
     """Give the chance that each row's best class is right."""
-    slope, intercept = arrays["line"]
-    logits = slope * _evidence(scores, arrays["sharpness"]) + intercept
-    return (1 + namespace(scores).tanh(logits / 2)) / 2
+    pieces = _pieces(_evidence(scores, arrays["sharpness"]), arrays["knots"])
+    return (1 + namespace(scores).tanh((pieces @ arrays["slopes"] + arrays["intercept"]) / 2)) / 2

@@ -212,7 +212,7 @@ def evaluate(
     )
     if result.split_classes:
         log.warning(
-            "These classes each lie in one sample, which had to be split, so their figures are optimistic: %s.",
+            "These classes each lie in one sample, which was split, so their figures are optimistic: %s.",
             some(result.split_classes),
         )
     return result

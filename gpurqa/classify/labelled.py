@@ -144,7 +144,7 @@ def _relabel(table: Table, labels: File | None, classes: File | None) -> list[st
     ids = table.read(["id"])["id"].cast(pa.string()).to_pylist()
     known = table.read(["label"])["label"] if "label" in table.schema.names else pa.nulls(len(ids))
     if unmatched := joins.unmatched(table):
-        log.debug("%d ids in %s match no object.", len(unmatched), labels)
+        log.warning("Ids in %s that match no object: %s.", labels, some(unmatched))
     return list(joins.labelling.apply(ids, known.cast(pa.string()).to_pylist()))
 
 

@@ -36,7 +36,7 @@ class Scatter:
         from sklearn.covariance import ledoit_wolf_shrinkage
 
         correction = len(rows.y) / degrees_of_freedom(rows.y)
-        self.transform = transform.fit(rows.x)
+        self.transform = transform.fit(rows.x, rows.y)
         if not self.transform["transform_gain"].any():
             raise GpurqaError("every feature is constant, so nothing tells the classes apart")
         self.z = in_blocks(partial(transform.apply, self.transform), rows.x)

@@ -29,5 +29,6 @@ def train(
         trained = training.train(**arguments, progress=progress)
     print(
         f"{printable(str(output))}: {trained.name}, trained on {sum(trained.counts):,} objects in "
-        f"{len(trained.classes):,} classes, with {len(trained.columns)} features ({', '.join(trained.features)})"
+        f"{len(trained.classes):,} classes, with {len(trained.columns)} features "
+        f"({', '.join(trained.features)})"
     )

@@ -53,7 +53,7 @@ def test_balanced_priors_find_more_of_a_rare_class(name):
 def test_the_transform_undoes_skew_and_is_monotone_and_bounded_everywhere():
     normal = np.random.default_rng(0).normal(size=2000)
     x = np.column_stack([np.exp(normal) * 1e8, -np.exp(normal), 1e9 + normal, normal > 2.8, normal * 0 + 0.1])
-    arrays = transform.fit(x)
+    arrays = transform.fit(x, np.arange(2000) % 2)
     z = transform.apply(arrays, x)
     assert np.abs(skew(z[:, :3])).max() < 0.3
     assert_allclose(z[:, :3].std(axis=0), 1, atol=0.01)
