@@ -1,5 +1,7 @@
 """What is particular to the kernels. These run on a GPU, and otherwise through test_on_host.py."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -81,11 +83,12 @@ def test_a_long_series():
 @pytest.mark.parametrize("m", [1, 6, 256])
 @pytest.mark.parametrize("first", [0, 1e3, 1e5])
 def test_cells_closer_to_the_threshold_than_float32_can_tell(norm, m, first):
-    """The two phases of an alternating series are eps apart, give or take a part in 10⁸."""
+    """The two phases of an alternating series are eps apart, give or take errors of every small size."""
     rng = np.random.default_rng(m)
     step = {"euclidean": m**-0.5, "maximum": 1, "manhattan": 1 / m}[norm]
-    series = 0.37 + step * (np.arange(64) % 2) * (1 + rng.normal(0, 1e-8, 64))
-    series = np.concatenate([[first], np.tile(series, 5)])[: 70 + m]
+    errors = rng.normal(size=100 + m) * 10 ** rng.uniform(-10, -5, 100 + m)
+    series = 0.37 + step * (np.arange(100 + m) % 2 + errors)
+    series[0] = first  # the float32 pass measures from here, and so loses digits
     options = {"m": m, "tau": 1, "eps": 1.0, "zscore": False, "circular": False, "norm": norm}
     expected = gpurqa.recurrence_plot(series, backend="numpy", **options)
     np.testing.assert_array_equal(gpurqa.recurrence_plot(series, backend="cuda", **options), expected)
@@ -146,6 +149,7 @@ def test_running_out_of_memory_halves_the_batch(batch_sizes, cupy, monkeypatch):
     rng = np.random.default_rng(9)
     series = [outline_like(rng, 100) for _ in range(256)]
     pool = cupy.get_default_memory_pool()
+    gc.collect()
     pool.free_all_blocks()
     pool.set_limit(size=pool.total_bytes() + (1 << 20))
     try:
