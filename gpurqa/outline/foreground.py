@@ -11,19 +11,19 @@ from gpurqa.outline.noisy import Relief, leading_side, noisy_foreground, relief
 from gpurqa.outline.pieces import Bytes
 from gpurqa.outline.plain import is_plain, plain_foreground
 from gpurqa.outline.rim import rim_foreground
-from gpurqa.outline.survey import Survey, border
+from gpurqa.outline.survey import Survey, border, median
 
 _MIN_CROP = 24  # pixels a side, below which a rim cannot be told from chance
 
 
 def find_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> Bytes:
     """Give an image of 0 and 1. The object is brighter than the ground (`side` 1), darker (-1) or either (0)."""
-    if not is_plain(seen):
-        seen = _past_object(grey, seen)
     if is_plain(seen):
         foreground = plain_foreground(grey, colour, seen, side)
     else:
         found = relief(grey)
+        if (pure := _ground_behind(grey, seen, found.sigma)) is not None:
+            return find_foreground(grey, None, seen._replace(ground=pure, noise=0.0), side)
         if _is_mottled_crop(grey, found.sigma):
             inside = rim_foreground(grey if colour is None else colour, side or leading_side(found))
             if inside is not None:
@@ -36,17 +36,17 @@ def find_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) 
     return foreground
 
 
-def _past_object(grey: Bytes, seen: Survey) -> Survey:
-    """Correct a survey that took an object along most of the border for the noise of a pure black or white ground."""
-    if seen.noise > 6:
-        for tone in (0, 255):
-            if tone in (seen.low, seen.high):
-                pure = cv2.erode(
-                    cv2.inRange(grey, np.array(tone - 3.0), np.array(tone + 3.0)), np.ones((7, 7), np.uint8)
-                )
-                if np.count_nonzero(border(pure)) > 0.1 * 2 * sum(grey.shape):
-                    return seen._replace(ground=float(tone), noise=0.0)
-    return seen
+def _ground_behind(grey: Bytes, seen: Survey, sigma: float) -> float | None:
+    """Give black or white if the border's "noise" is really an object along it, with that ground showing through."""
+    if sigma < 3 or min(grey.shape) < 5:
+        return None
+    tone = 255 if seen.ground > 127.5 else 0
+    ring = border(grey[2:-2, 2:-2]).astype(np.int16)
+    pure = np.count_nonzero(np.abs(ring - tone) <= 6) >= 0.04 * len(ring)
+    # Smoothing leaves a third of the deviation of noise, and most of that of a structure.
+    return (
+        float(tone) if pure and border(cv2.blur(grey, (3, 3))[2:-2, 2:-2]).std() > 0.6 * ring.std() else None
+    )
 
 
 def _is_mottled_crop(grey: Bytes, sigma: float) -> bool:
@@ -54,7 +54,7 @@ def _is_mottled_crop(grey: Bytes, sigma: float) -> bool:
     if min(grey.shape) < max(_MIN_CROP, max(grey.shape) / 2.5):
         return False
     ring: NDArray[Any] = border(grey[2:-2, 2:-2])
-    return bool(sigma > 1.6 * (np.median(np.abs(np.diff(ring.astype(np.int16)))) + 0.5))
+    return bool(sigma > 1.6 * (median(np.abs(np.diff(ring.astype(np.int16)))) + 0.5))
 
 
 def _clarity(found: Relief) -> float:

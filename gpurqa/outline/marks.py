@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpurqa.outline.boxes import Box, enclosing, piece_boxes
 from gpurqa.outline.pieces import Bytes
 from gpurqa.outline.scalebar import find_brackets, find_scales
-from gpurqa.outline.survey import MIN_INK, Survey, survey
+from gpurqa.outline.survey import MIN_INK, Survey, median, survey
 
 _USUAL_FOOTER = 31  # rows
 _STAIN = 3  # pixels round a stroke that anti-aliasing and compression discolour
@@ -66,14 +66,14 @@ def paint_out(image: NDArray[Any], stains: Bytes) -> NDArray[Any]:
 def _above_band(grey: Bytes) -> int:
     """Give the rows above a footer whose ground is not the picture's, or all rows if there is none."""
     height, width = grey.shape
-    tone = int(np.sort(grey[-1])[width // 2])
-    if abs(int(np.sort(grey[0])[width // 2]) - tone) <= _SAME_TONE:
+    tone = round(median(grey[-1]))
+    if abs(median(grey[0]) - tone) <= _SAME_TONE:
         return height
     difference = cv2.absdiff(grey, np.full_like(grey, tone))
     share = np.count_nonzero(difference <= _SAME_TONE, axis=1) / width
     for edge in np.flatnonzero((share[:-1] < 0.5) & (share[1:] > 0.9)).tolist():
         band = slice(edge + 1, None)
-        sharp = np.median(cv2.absdiff(grey[edge], grey[edge + 1])) > _SAME_TONE
+        sharp = median(np.abs(grey[edge].astype(np.int16) - grey[edge + 1])) > _SAME_TONE
         if sharp and share[band].mean() > 0.7 and share[: edge + 1].mean() < 0.3:
             writing = difference[band] > 2 * MIN_INK
             if writing.any() and not writing[0].any():

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa.outline.pieces import Bytes
-from gpurqa.outline.survey import border
+from gpurqa.outline.survey import border, median
 
 _GLASS = 14  # pixels: half the widest gap between the walls of a glassy cell
+_MOUTH, _SEAL = 80, 4  # pixels: the widest cell that the frame cuts open, and how near its walls come
 _WEAK, _STRONG, _WALL = 3.5, 7.0, 9.0  # in standard deviations of the smoothed ground
 _LEAST_SIGMA = 0.6  # grey levels
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
@@ -41,11 +42,11 @@ def relief(channel: Bytes) -> Relief:
     inset = smooth[1:-1, 1:-1] if min(smooth.shape) > 8 else smooth
     rows, columns = (np.rint(_STEPS * (size - 1)).astype(np.intp) for size in inset.shape)
     samples = inset[rows[:, None], columns].ravel().astype(np.float64)
-    base = _median(samples[_RIM])
+    base = median(samples[_RIM])
     residuals = samples = samples - base
     for trusted in (_RIM, _RIM, np.True_):
         distances = np.abs(residuals)
-        inliers = trusted & (distances <= 3.5 * _median(distances[_RIM]) + 8)
+        inliers = trusted & (distances <= 3.5 * median(distances[_RIM]) + 8)
         terms = _TERMS[inliers]
         a, b, c, d, e = fit = np.linalg.solve(terms.T @ terms + _RIDGE, terms.T @ samples[inliers])
         residuals = samples - _TERMS @ fit
@@ -54,7 +55,7 @@ def relief(channel: Bytes) -> Relief:
     smooth -= np.rint(base % 1 + a + x * (b + x * c)).astype(np.int16)
     smooth -= np.rint(y * (d + y * e)).astype(np.int16)[:, None]
     brighter, darker = (cv2.addWeighted(smooth, k, smooth, 0, 0, dtype=cv2.CV_8U) for k in (1 / 16, -1 / 16))
-    return Relief(brighter, darker, max(_median(np.abs(border(inset))) / (0.67 * 16), _LEAST_SIGMA))
+    return Relief(brighter, darker, max(median(np.abs(border(inset))) / (0.67 * 16), _LEAST_SIGMA))
 
 
 def noisy_foreground(found: Relief, side: int) -> Bytes:
@@ -64,7 +65,7 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     near = cv2.dilate(main, _square(5))
     wide = cv2.dilate(near, _square(17))
     # A strong edge is flanked by its own blur, and farther out by diffraction fringes.
-    depth = _above(main, cv2.max(cv2.convertScaleAbs(near, alpha=0.3), cv2.convertScaleAbs(wide, alpha=0.18)))
+    depth = _above(main, np.maximum(near // 3, wide // 6))
     # What is both faint and soft-edged is a shadow or a smear.
     sharp = near - cv2.erode(main, _square(5)) > int(5 * sigma)
     depth *= sharp | (main > int(0.2 * main.max()))
@@ -81,7 +82,7 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     # A glassy cell shows its walls and little else. What lies between walls and is not quite ground is cell.
     unsettled = cv2.blur(main | other if side == 0 else main, (7, 7)) > int(2 * sigma)
     foreground |= _closed(foreground & (main > int(_WALL * sigma)), _GLASS) & unsettled
-    _seal_frame(foreground, foreground & (near > int(max(_STRONG * sigma, 0.15 * main.max()))))
+    _seal_frame(foreground, foreground & (near > int(max(5 * sigma, 0.12 * main.max()))))
     return _closed(foreground, 2)
 
 
@@ -92,11 +93,11 @@ def leading_side(found: Relief) -> float:
 
 def _seal_frame(foreground: Bytes, walls: Bytes) -> None:
     """Join neighbouring walls along the frame, so that a hollow cell which the frame cuts open is still filled."""
-    for edge in (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1]):
-        contacts = np.flatnonzero(walls[edge]).tolist()
+    for turns in range(4):
+        contacts = np.flatnonzero(np.rot90(walls, turns)[:_SEAL].any(axis=0)).tolist()
         for start, stop in pairwise(contacts):
-            if 1 < stop - start <= 4 * _GLASS:
-                foreground[edge][start:stop] = 1
+            if 1 < stop - start <= _MOUTH:
+                np.rot90(foreground, turns)[:_SEAL, start:stop] = 1
 
 
 def _above(image: Bytes, floor: NDArray[Any]) -> NDArray[Any]:
@@ -114,9 +115,3 @@ def _closed(image: Bytes, radius: int) -> Bytes:
 @cache
 def _square(size: int) -> Bytes:
     return np.ones((size, size), np.uint8)
-
-
-def _median(values: NDArray[Any]) -> float:
-    """Give what `np.median` does, without its overhead on a few hundred values."""
-    ordered = np.sort(values)
-    return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2

@@ -12,6 +12,7 @@ from gpurqa.jit import inner, jit
 Bytes = NDArray[np.uint8]
 ROW, START, STOP, PIECE, SIZE = range(5)
 EIGHT, FOUR = np.int64(1), np.int64(0)  # how far a run reaches sideways into the next row
+_ONES = np.uint64(0x0101010101010101)
 ONE, ZERO = np.uint8(1), np.uint8(0)
 
 
@@ -19,32 +20,33 @@ ONE, ZERO = np.uint8(1), np.uint8(0)
 def label(image: Bytes, value: np.uint8, reach: np.int64) -> NDArray[np.int32]:
     """List the runs of `value` in reading order. PIECE is the first run of a piece, which holds its SIZE."""
     height, width = image.shape
-    count = 0
-    for y in range(height):
-        count += image[y, 0] == value
-        for x in range(width - 1):
-            count += (image[y, x + 1] == value) & (image[y, x] != value)
-    runs = np.empty((count, 5), np.int32)
-    edges = np.empty((1, width + 2), np.int32)
-    n = above = 0
-    for y in range(height):
-        held = 0
-        for x in range(width):
-            held += image[y, x] == value
-        found, before = 0, False
-        if held == width:
-            edges[0, 0], found = 0, 1
-        elif held:
-            for x in range(width):
-                now = image[y, x] == value
-                edges[0, np.uint64(found)] = x
-                found += now != before
-                before = now
-        edges[0, found] = width
-        first = n
-        for k in range(0, found, 2):
-            start, stop, mine = edges[0, k], edges[0, k + 1], n
-            runs[n, ROW], runs[n, START], runs[n, STOP], runs[n, PIECE], runs[n, SIZE] = y, start, stop, n, 0
+    size = height * width
+    flat = image.reshape(size)
+    words = flat[: size - size % 8].view(np.uint64)
+
+    # Where the flattened image changes, passing over eight pixels at a time where it does not.
+    edges = np.empty((size + 2, 1), np.int32)
+    found, now = 0, np.uint8(1 - value)
+    for word in range(len(words) + 1):
+        if word < len(words) and words[word] == _ONES * now:
+            continue
+        for i in range(8 * word, 8 * word + 8 if word < len(words) else size):
+            edges[np.uint64(found), 0] = i
+            found += flat[np.uint64(i)] != now
+            now = flat[np.uint64(i)]
+    edges[found, 0] = size
+
+    runs = np.empty((found // 2 + height + 1, 5), np.int32)
+    count = above = first = y = 0  # `above` to `first` are the runs of the row before
+    for k in range(0, found, 2):
+        start, end = edges[k, 0] - y * width, edges[k + 1, 0] - y * width
+        while start < end:
+            if start >= width:
+                y, start, end, above, first = y + 1, start - width, end - width, first, count
+                continue
+            stop, mine = end if end < width else width, count
+            runs[mine, ROW], runs[mine, START], runs[mine, STOP] = y, start, stop
+            runs[mine, PIECE], runs[mine, SIZE] = mine, 0
             while above < first and runs[above, STOP] + reach <= start:
                 above += 1
             for other in range(above, first):
@@ -57,12 +59,11 @@ def label(image: Bytes, value: np.uint8, reach: np.int64) -> NDArray[np.int32]:
                 if root < mine:
                     root, mine = mine, root
                 runs[root, PIECE] = mine
-            n += 1
-        above = first
+            count, start = count + 1, stop
     for k in range(count):
         runs[k, PIECE] = runs[runs[k, PIECE], PIECE]
         runs[runs[k, PIECE], SIZE] += runs[k, STOP] - runs[k, START]
-    return runs
+    return runs[:count]
 
 
 @inner

@@ -5,7 +5,7 @@ import numpy as np
 
 from gpurqa.jit import inner, jit
 from gpurqa.outline.pieces import Bytes
-from gpurqa.outline.survey import Survey, survey
+from gpurqa.outline.survey import Survey, border, median, survey
 
 _FAINT = 9  # grey levels: fainter than this beside a strong object is compression noise
 _HALO = 0.08  # of the object's peak: fainter than this is its blur or glow
@@ -39,7 +39,7 @@ def _colour_distance(colour: Bytes, side: int) -> Bytes:
     """Give each pixel's greatest difference from the ground in any channel. Yellow on white has little luma."""
     distance = np.zeros(colour.shape[:2], np.uint8)
     for channel in cv2.split(colour):
-        ground = np.full_like(channel, round(survey(channel).ground))
+        ground = np.full_like(channel, round(median(border(channel))))
         if side == 0:
             difference = cv2.absdiff(channel, ground)
         else:

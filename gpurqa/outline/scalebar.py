@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpurqa.outline.boxes import Box, enclosing, piece_boxes
 from gpurqa.outline.pieces import Bytes
-from gpurqa.outline.survey import MIN_BAR
+from gpurqa.outline.survey import MIN_BAR, median
 
 _MAX_BARS = 8
 
@@ -23,7 +23,9 @@ def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
         drawn = ink > level
         boxes = piece_boxes(drawn)
         scales = [[box, box] for box in boxes if _is_plate(drawn, box)]
-        bars = sorted((box for box in boxes if _is_bar(ink, drawn, box)), key=lambda box: -box.width)
+        bars = sorted(
+            (box for box in boxes if _is_bar(ink, drawn, box, contrast)), key=lambda box: -box.width
+        )
         for bar in bars[:_MAX_BARS]:
             text = _text(ink, drawn, bar, boxes)
             aside = 4 * bar.bottom <= len(ink) or 4 * bar.top >= 3 * len(ink)
@@ -48,6 +50,7 @@ def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
     )
     strokes: NDArray[Any] = level | upright
     corners = [box for box in piece_boxes(strokes) if _is_corner(strokes[box.slices])]
+    corners = [box for box in corners if _stands_out(ink[box.grown(1).slices], strokes[box.grown(1).slices])]
     if len(corners) < (1 if scaled else 2):
         return None
     marked = np.zeros_like(drawn)
@@ -55,6 +58,11 @@ def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
         marked[box.slices] |= strokes[box.slices]
     grown: NDArray[Any] = cv2.dilate(marked, np.ones((3, 3), np.uint8))
     return grown
+
+
+def _stands_out(ink: Bytes, strokes: Bytes) -> bool:
+    beside: NDArray[Any] = cv2.dilate(strokes, np.ones((3, 3), np.uint8)) ^ strokes
+    return cv2.mean(ink, beside)[0] < 0.55 * cv2.mean(ink, strokes)[0]
 
 
 def _is_corner(strokes: Bytes) -> bool:
@@ -69,7 +77,7 @@ def _is_corner(strokes: Bytes) -> bool:
     )
 
 
-def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box) -> bool:
+def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box, contrast: int) -> bool:
     """Tell whether a piece is a level rectangle of one tone with sharp edges, with or without ticks."""
     if box.width < max(MIN_BAR, 2.5 * box.height):
         return False
@@ -78,10 +86,17 @@ def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box) -> bool:
     if not full.any() or held[~full].sum() > 0.35 * box.width * (box.height - full.sum()):
         return False
     rows = box.top + np.flatnonzero(full)
+    top, middle, bottom = rows[0], rows[len(rows) // 2], rows[-1]
     columns = slice(box.left + 1, box.right - 1)
-    tone, spread = (value.item() for value in cv2.meanStdDev(ink[rows[len(rows) // 2], columns]))
-    beside = [ink[y, columns].mean() for y in (rows[0] - 2, rows[-1] + 2) if 0 <= y < len(ink)]
-    return bool(beside and spread < 0.1 * tone and min(beside) < 0.25 * tone)
+    tone, spread = (value.item() for value in cv2.meanStdDev(ink[middle, columns]))
+    if tone < 0.7 * contrast or spread > 0.05 * tone:
+        return False
+    sides = [median(ink[y, columns]) for y in (top - 2, bottom + 2) if 0 <= y < len(ink)]
+    ends = [ink[middle, x] for x in (box.left - 2, box.right + 1) if 0 <= x < ink.shape[1]]
+    # A wall or a tentacle fades out along its length. A bar may have an animal against one end or one side.
+    clear = sum(value < 0.12 * tone for value in sides + ends)
+    blurred = ink[top, columns].mean() < 0.85 * tone
+    return clear >= max(len(sides + ends) - (not blurred), 2)
 
 
 def _is_alone(ink: Bytes, bar: Box) -> bool:
@@ -111,7 +126,7 @@ def _is_plate(drawn: NDArray[np.bool_], box: Box) -> bool:
 
 def _text(ink: Bytes, drawn: NDArray[np.bool_], bar: Box, boxes: list[Box]) -> list[Box]:
     """Find the line of text by a bar: two or more letters of the bar's tone on one baseline, and their like."""
-    tone = 0.6 * int(ink[bar.slices].max())
+    tone = 0.7 * int(ink[bar.slices].max())
     letters = [
         box
         for box in boxes

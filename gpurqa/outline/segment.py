@@ -13,7 +13,7 @@ from gpurqa.outline.marks import find_marks, paint_out
 from gpurqa.outline.options import Segmentation
 from gpurqa.outline.pieces import Bytes
 from gpurqa.outline.shape import Shape
-from gpurqa.outline.survey import Survey, border, survey
+from gpurqa.outline.survey import Survey, border, median, survey
 from gpurqa.outline.trace import trace
 
 _DEFAULT = Segmentation()
@@ -107,7 +107,7 @@ def _is_only_a_scale(grey: Bytes, seen: Survey) -> bool:
 
 
 def _ground(picture: Picture, seen: Survey) -> float:
-    return seen.ground if picture.white == 255 else float(np.median(border(picture.grey)))
+    return seen.ground if picture.white == 255 else median(border(picture.grey))
 
 
 def _beyond(picture: Picture, level: float, side: int, ground: float) -> Bytes:

@@ -1,6 +1,6 @@
 """One quick look at an image, which decides how it is segmented."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,11 +31,17 @@ def survey(grey: Bytes) -> Survey:
     return Survey(*_survey(grey))
 
 
-def border(image: NDArray[np.generic]) -> NDArray[np.generic]:
+def border(image: NDArray[Any]) -> NDArray[Any]:
     """List the pixels of an image's border, each once."""
     if min(image.shape[:2]) <= 2:
         return image.reshape(-1, *image.shape[2:])
     return np.concatenate([image[0], image[-1], image[1:-1, 0], image[1:-1, -1]])
+
+
+def median(values: NDArray[Any]) -> float:
+    """Give what `np.median` does, without its overhead on a few hundred values."""
+    ordered = np.sort(values)
+    return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
 
 
 @inner
@@ -98,11 +104,11 @@ def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool]:
             for x in range(width):
                 here = np.int64(grey[y + 1, x])
                 climb = here - np.int64(grey[y, x])
-                if abs(climb) < jump:
+                core = grey[y + 2 if y + 2 < height else y + 1, x]  # an anti-aliased bar is paler at its edge
+                inked = (abs(here - ground) >= 0.7 * contrast) | (abs(core - ground) >= 0.7 * contrast)
+                if (abs(climb) < jump) | (abs(here - ground) < 0.4 * contrast) | (not inked):
                     length = 0
-                elif (
-                    (length > 0) & (8 * abs(here - tone) <= abs(rise)) & (8 * abs(climb - rise) <= abs(rise))
-                ):
+                elif (length > 0) & (abs(here - tone) + abs(climb - rise) <= abs(rise) / 8):
                     length += 1
                     ruled |= length >= MIN_BAR
                 else:
