@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 
 from gpurqa.errors import GpurqaError
 from gpurqa.sources import values
+from gpurqa.sources.ecotaxa_columns import annotation_status
 from gpurqa.sources.images import SUFFIXES
 from gpurqa.sources.stores import as_text
-from gpurqa.sources.tables import Columns, Table
+from gpurqa.sources.tables import Columns, Table, column_key
 from gpurqa.sources.units import Sample
 
 logger = logging.getLogger("gpurqa")
@@ -91,7 +92,7 @@ class Names(dict[str, Value]):
 
 
 def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+    return unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").removeprefix("./")
 
 
 def match_id(item_id: str, labels: Mapping[str, object]) -> str | None:
@@ -151,7 +152,7 @@ def read_labels(path: PathLike, classes_path: PathLike | None = None) -> Names[s
         rows = [
             (line, name, label)
             for line, (name, label, status) in table
-            if label and (not checked or status.lower() == "validated")
+            if label and (not checked or annotation_status(status) == "validated")
         ]
         spelling = _one_spelling(label for _, _, label in rows)
         labels = _gather(((line, name, spelling[label]) for line, name, label in rows), "id")
@@ -200,6 +201,10 @@ def read_samples(path: PathLike) -> Names[Sample]:
         if len(table.present) == 1:
             raise GpurqaError(f"it has none of the columns {', '.join(list(_SAMPLES)[1:])}")
         rows = list(table)
+        if rows and column_key(rows[-1][1][0]) in ("total", "totals", "sum"):
+            rows.pop()
+        if not rows:
+            raise GpurqaError("it has no samples")
         numbers = [cell for _, cells in rows for cell in cells[3:]]
         mark = values.decimal_mark(numbers)
         if mark is None and table.delimiter != ";" and not any("," in cell for cell in numbers):

@@ -39,17 +39,24 @@ class Tables(Format):
         self._refused: tuple[str, ...] = ()  # folders whose tables cannot be read
 
     def visit(self, folder: Folder) -> Iterator[Unit]:
+        yield from self._tables(folder)
+        for inner in (f"{folder.path}{name}/" for name in folder.folders):
+            # Tables in a folder to themselves name images beside it, which must not be listed first.
+            if all(name.lower().endswith(_TABLE_SUFFIXES) for name in self.place.tree.some_names(inner)):
+                yield from self._tables(self.place.folder(inner))
+        if folder.path.startswith(self._refused):
+            # As plain images they would lose their ids, and take predicted classes for labels.
+            folder.claim(folder.unclaimed(*SUFFIXES))
+        elif folder.unclaimed(*SUFFIXES):
+            self._listed.add(folder.path)
+
+    def _tables(self, folder: Folder) -> Iterator[Unit]:
         names = folder.files.names
         rows = folder.claim([row for row in folder.unclaimed(*_TABLE_SUFFIXES) if is_table(names[row])])
         originals = {names[row][:-4] for row in rows if names[row].lower().endswith(".tsv")}
         for path, facts in folder.files.take(rows, folder.path):
             if path.lower().endswith(".tsv") or path[len(folder.path) : -4] not in originals:
                 yield from self._table(folder, path, facts)
-        if folder.path.startswith(self._refused):
-            # As plain images they would lose their ids, and take predicted classes for labels.
-            folder.claim(folder.unclaimed(*SUFFIXES))
-        elif folder.unclaimed(*SUFFIXES):
-            self._listed.add(folder.path)
 
     def _table(self, folder: Folder, path: str, facts: Sequence[int]) -> Iterator[Unit]:
         images = _Images(self.place, folder.path, self._listed)
@@ -158,7 +165,7 @@ class _Images:
         if row is None:  # the table may come from a system that ignores letter case
             if folder.path not in self._lower_case:
                 self._lower_case[folder.path] = {
-                    each.lower(): at for at, each in enumerate(folder.files.names)
+                    tidy(each).lower(): at for at, each in enumerate(folder.files.names)
                 }
             row = self._lower_case[folder.path].get(name.lower())
         return folder, row, written

@@ -5,8 +5,10 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 
 from gpurqa.sources.folders import Place
+from gpurqa.sources.tables import column_key
 from gpurqa.sources.units import Sample
 from gpurqa.sources.values import is_blank, moment, number
 
@@ -32,6 +34,12 @@ SAMPLE_START = WANTED.index("sample_id") - 1
 """How many cells lie between an object's id and those of its sample."""
 
 _AS_NUMBER = re.compile(r"(\d+)(?:[.,]0+)?")
+
+
+@lru_cache(maxsize=64)
+def annotation_status(text: str) -> str:
+    """Spell `validated`, `predicted` or `dubious` one way."""
+    return column_key(text)
 
 
 def rank(text: str) -> float:
@@ -71,14 +79,15 @@ def describe(
     """Give an object's label and metadata from its cells, and note in `faults` those that are unreadable."""
     status, category, date, time, *texts = cells
     top, bottom, latitude, longitude = (_number(*pair, faults) for pair in zip(_NUMBERS, texts, strict=True))
+    status = annotation_status(status)
     depths = [depth for depth in (top, bottom) if depth is not None]
-    return (category or None) if status.lower() == "validated" else None, {
+    return (category or None) if status == "validated" else None, {
         "sample": sample and sample.name,
         "time": _time(date, time, faults),
         "depth_m": sum(depths) / len(depths) if depths else None,
         "latitude": latitude,
         "longitude": longitude,
-        "annotation_status": status.lower() or None,
+        "annotation_status": status or None,
         "annotation_category": category or None,
     }
 

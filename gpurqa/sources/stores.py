@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol, Self
@@ -101,6 +101,10 @@ class Tree(ABC):
     def contents(self, folder: str) -> tuple[Files, list[str]]:
         """Give the files and the names of the folders in a folder, sorted, and without hidden ones."""
 
+    @abstractmethod
+    def some_names(self, folder: str) -> Iterator[str]:
+        """Yield the names of a folder's files and folders in any order, at little cost for the first few."""
+
 
 def is_hidden(name: str) -> bool:
     """Tell whether a file or folder is an operating system's, and no part of the data."""
@@ -186,6 +190,10 @@ class DiskTree(Tree):
             name for name, link in sorted(folders) if not link or self._follows(self._root / folder / name)
         ]
         return Files.of(names, facts).in_order(), kept
+
+    def some_names(self, folder: str) -> Iterator[str]:
+        with suppress(OSError), os.scandir(self._root / folder) as entries:  # `contents` reports the fault
+            yield from (entry.name for entry in entries if not is_hidden(entry.name))
 
     def files(self, names: list[str]) -> Files:
         """Give the facts of some files at the top, without listing the others."""

@@ -25,13 +25,11 @@ class NoHeader(GpurqaError):
 
 def to_text(data: bytes) -> str:
     """Decode UTF-8, UTF-16 or Windows-1252."""
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    match = from_bytes(
-        data, threshold=10, cp_isolation=["utf_8", "utf_16", "cp1252"], language_threshold=2
-    ).best()
-    if match is None or "\0" in (text := str(match)):
-        raise GpurqaError("it is not text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup
+    if text is None or "\0" in text:
+        raise GpurqaError("it has NUL bytes, so it is damaged or is not text; save it as CSV UTF-8")
     return text
 
 
@@ -43,7 +41,7 @@ def column_key(title: str) -> str:
 
 def tidy(cell: str) -> str:
     """Take the padding off a cell, and the `="…"` that keeps it text in a spreadsheet."""
-    cell = cell.strip().strip("\ufeff\u200b")
+    cell = cell.strip().strip("\ufeff\u200b").replace("\u00a0", " ")
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
 
 
@@ -89,7 +87,7 @@ class Table:
         return ((line, list(map(tidy, cells))) for line, cells in self.untidy())
 
     def untidy(self) -> Iterator[tuple[int, Sequence[str]]]:
-        """Yield rows whose cells may still be padded. Rows of blanks, titles or types are left out."""
+        """Yield rows with their cells' padding. Blanks, comments, titles and types are left out."""
         pick: Callable[[list[str]], Sequence[str]] = itemgetter(*self._places)
         width, first = len(self.header), self._places[0]
         not_data = {"", *_TYPES, self.header[first]}
@@ -99,6 +97,8 @@ class Table:
             if '"' in line:
                 cells = self._unquote(number, line, cells, lines)
             if len(cells) < width:
+                if len(cells) == 1 and line.startswith(("#", "```")):
+                    continue
                 cells += [""] * (width - len(cells))
             elif len(cells) > width and any(map(tidy, cells[width:])):
                 raise GpurqaError(

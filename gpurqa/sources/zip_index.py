@@ -64,6 +64,11 @@ class ZipTree(Tree):
             files = Files(_numbered(files.names), files.facts).in_order()
         return files, sorted(self._folders.get(folder, ()))
 
+    def some_names(self, folder: str) -> Iterator[str]:
+        yield from self._folders.get(folder, ())
+        if folder in self._files:
+            yield from (name[0].decode() for name in re.finditer(b"[^\0]+", self._files[folder][0]))
+
     def _index(self, file: IO[bytes]) -> None:
         start, length, shift = _find_directory(file)
         allowance, room = self._outermost._allowance, start
