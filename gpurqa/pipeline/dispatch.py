@@ -25,8 +25,6 @@ LOOKAHEAD = 60_000
 """Objects listed ahead of the work. A job with more goes straight to workers."""
 START_SECONDS = 2.5
 """What starting workers costs. They are started if they would save more than this."""
-LOAD_SECONDS = 1.0
-"""What the first task in a process spends on loading code."""
 SMALL = 2_000
 """With fewer objects than this, even workers that were asked for start only if they would save time."""
 
@@ -141,8 +139,8 @@ class _Here:
             task.suspect = True
             self._backlog.push(task)
             return
-        seconds = time.perf_counter() - start
-        self._seconds += seconds if self.is_warm else max(0.0, seconds - LOAD_SECONDS)
-        self._effort += task.effort
+        if self.is_warm:  # The first task also loads or compiles code.
+            self._seconds += time.perf_counter() - start
+            self._effort += task.effort
         self.is_warm = True
         yield task, result

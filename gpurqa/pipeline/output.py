@@ -31,9 +31,10 @@ class Output:
     def __init__(self, folder: Path, record: Record, sources: list[str], overwrite: bool) -> None:
         self.folder = folder
         self._manifest = Manifest(record, sources)
-        resuming = not overwrite and (folder / MANIFEST).exists() and bool(list_parts(folder))
-        if resuming:
-            _check_resumable(folder, Manifest.read(folder), self._manifest)
+        earlier = Manifest.read(folder) if (folder / MANIFEST).exists() and not overwrite else None
+        resuming = earlier is not None and (earlier.finished or bool(list_parts(folder)))
+        if earlier and resuming:
+            _check_resumable(folder, earlier, self._manifest)
         self.suspects = {path.stem for path in folder.glob(f"{WORK}/*/*{journal.SUFFIX}")}
         """The keys of the tasks that were running when an earlier run was killed."""
         shutil.rmtree(folder / WORK, ignore_errors=True)

@@ -1,8 +1,9 @@
 """Tables as CSV files that are safe to open in a spreadsheet."""
 
 import codecs
-import functools
+import re
 from collections.abc import Iterable
+from csv import Error, reader
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from gpurqa.errors import GpurqaError
 from gpurqa.features import catalogue
 from gpurqa.pipeline.manifest import replacing
 from gpurqa.pipeline.schema import LEADING
+from gpurqa.sources.tables import column_key
 
 # Text that a spreadsheet would run as a formula gets an apostrophe before it. So does such text that
 # already has apostrophes before it, which lets reading take exactly one away.
@@ -45,32 +47,51 @@ def is_ours(path: Path) -> bool:
 
 def read_csv(path: Path) -> pa.Table:
     """Read what `write_csv` wrote, giving text back as it was. A spreadsheet may have saved it since."""
-    with path.open("rb") as file:
-        header = file.readline(1 << 20)
-    delimiter = max(",;\t", key=lambda mark: header.count(mark.encode()))
+    try:
+        table = _parse(path)
+    except (pa.ArrowInvalid, UnicodeError, Error) as error:
+        raise GpurqaError(
+            f"{path} cannot be read as a table of gpurqa's: {ascii(str(error))[1:-1][:300]}. Such a table is "
+            "UTF-8, with its titles on line 1; to change its labels, give --labels FILE"
+        ) from error
+    # Spreadsheets add rows of empty cells, and people add totals. Neither is an object.
+    table = table.filter(table["id" if "id" in table.column_names else "label"].is_valid())
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(column.type) or pa.types.is_null(column.type):
+            column = column.cast(pa.float64(), safe=False)
+        elif name == "status":
+            column = pc.utf8_lower(pc.utf8_trim_whitespace(column))
+        if name:
+            columns[re.sub(f"^'({_FORMULA})", r"\1", name)] = _replace(column, f"^'({_FORMULA})", r"\1")
+    return pa.table(columns)
+
+
+def _parse(path: Path) -> pa.Table:
+    with path.open(encoding="utf-8-sig") as file:
+        header, start = file.readline(1 << 20), file.read(1 << 16)
+    delimiter = max(",;\t", key=header.count)
     types = dict.fromkeys(catalogue.columns(catalogue.SETS), pa.float64()) | {"predicted": pa.string()}
     types |= dict(zip(LEADING.names, LEADING.types, strict=True))
-    parse = csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
-    convert = csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
-    try:
-        table = csv.read_csv(path, parse_options=parse, convert_options=convert)
-        if not {"id", "label"} & set(table.column_names):
-            raise pa.ArrowInvalid("its first line names neither id nor label")
-    except (pa.ArrowInvalid, UnicodeError) as error:
-        raise GpurqaError(
-            f"{path} is not a CSV file as gpurqa writes it, in UTF-8 with one line of titles, decimal points "
-            f"and ISO times: {ascii(str(error))[1:-1][:300]}. To change labels, give --labels FILE instead"
-        ) from error
-    filled = functools.reduce(pc.or_, (column.is_valid() for column in table.columns))
-    table = table.filter(filled)  # Spreadsheets save rows of empty cells.
-    columns = [
-        column.cast(pa.float64())
-        if pa.types.is_integer(column.type) or pa.types.is_null(column.type)
-        else _replace(column, f"^'({_FORMULA})", r"\1")
-        for column in table.columns
-    ]
-    return pa.table(
-        columns, names=_replace(pa.array(table.column_names), f"^'({_FORMULA})", r"\1").to_pylist()
+    titles = next(reader([header], delimiter=delimiter, skipinitialspace=True))
+    names = [key if (key := column_key(title)) in types else title for title in titles]
+    if not {"id", "label"} & set(names):
+        raise pa.ArrowInvalid("its first line names neither id nor label")
+    has_commas = delimiter != "," and re.search(rf"{delimiter}-?\d+,\d+{delimiter}", start)
+    return csv.read_csv(
+        path,
+        csv.ReadOptions(column_names=names, skip_rows=1),
+        csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        ),
+        csv.ConvertOptions(
+            column_types=types,
+            null_values=[""],
+            strings_can_be_null=True,
+            decimal_point="," if has_commas else ".",
+        ),
     )
 
 

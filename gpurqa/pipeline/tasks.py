@@ -131,8 +131,10 @@ class Job:
             "label": columns.texts(self.joins.labelling.apply(ids, labels)),
             "pixel_size_um": columns.floats(np.array(pixel_sizes, dtype=float)),
         }
-        for column in METADATA:
-            found[column.name] = columns.any_type([row.get(column.name) for row in metadata], column.type)
+        given = set().union(*metadata)
+        for name, kind in zip(METADATA.names, METADATA.types, strict=True):
+            values = [row.get(name) for row in metadata] if name in given else [None] * len(ids)
+            found[name] = columns.any_type(values, kind)
         schema = feature_schema(catalogue.columns(self.settings.features))
         if task.relabel:
             earlier = parts.read_part(task.relabel)

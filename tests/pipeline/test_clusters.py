@@ -6,6 +6,7 @@ from distributed import Client, LocalCluster
 import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.pipeline import remote, worker
+from gpurqa.pipeline.dispatch import Compute
 from gpurqa.pipeline.run import run
 from gpurqa.pipeline.settings import Settings
 from tests.pipeline.conftest import assert_same, extract
@@ -49,8 +50,6 @@ def test_both_workers_work_and_tasks_in_flight_are_bounded(client, cruise, monke
 
 
 def test_a_step_runs_on_the_workers(client, cruise, expected):
-    from gpurqa.pipeline.dispatch import Compute
-
     summary = run(cruise, Settings(("standard",)), step=Doubling(), compute=Compute(client=client))
     assert summary.table.to_pandas()["double"].tolist() == (2 * expected["area"]).tolist()
 

@@ -1,8 +1,10 @@
 import inspect
+import itertools
 import math
 import subprocess
 import sys
 from dataclasses import asdict
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -74,6 +76,14 @@ def test_a_job_that_proves_slow_moves_to_workers(cruise, expected, monkeypatch, 
     with caplog.at_level("INFO", "gpurqa"):
         assert_same(extract(cruise), expected)
     assert "Starting 2 worker processes" in caplog.text
+
+
+def test_listing_stays_a_bounded_way_ahead():
+    endless = (SimpleNamespace(effort=1000) for _ in itertools.count())
+    backlog = dispatch.Backlog(endless, least=2)
+    for _ in range(200):
+        backlog.pop()
+        assert len(backlog.tasks) == dispatch.LOOKAHEAD / 1000
 
 
 def test_one_image_loads_no_heavy_library(tmp_path, out):

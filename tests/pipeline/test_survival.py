@@ -12,7 +12,7 @@ from gpurqa import GpurqaError
 from gpurqa.pipeline.output import list_parts
 from gpurqa.pipeline.state import read_state
 from gpurqa.pipeline.tables import open_table
-from tests.pipeline.conftest import assert_same, extract, picture, save, wait_for
+from tests.pipeline.conftest import DEADLY, assert_same, extract, picture, save, wait_for
 
 
 def is_gone(process):
@@ -149,6 +149,16 @@ def test_a_batch_that_meets_a_cuda_error_is_redone(runs, out, expected, workers)
     assert runs.run("--workers", workers)[0] == 0
     assert list(runs.folder.glob("spoilt-*"))
     assert_same(out, expected)
+
+
+def test_more_deaths_in_a_batch_than_dask_allows_cost_only_their_rows(runs, cruise, out):
+    shutil.rmtree(cruise)
+    for number in range(4):
+        save(cruise / f"{number}.png", picture(number, DEADLY if number % 2 else 48))
+    runs.arm("deadly")
+    assert runs.run()[0] == -signal.SIGKILL
+    assert runs.run()[0] == 0
+    assert pd.read_parquet(out)["status"].tolist() == ["ok", "crashed"] * 2
 
 
 def test_a_broken_gpu_ends_the_run_and_blames_no_object(runs, out):

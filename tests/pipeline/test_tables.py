@@ -48,6 +48,13 @@ def test_text_stays_text_in_a_csv_and_comes_back(tmp_path):
     assert {each.name for each in tmp_path.iterdir()} == {"images", "out.csv", "out.csv.gpurqa.json"}
 
 
+def test_a_csv_saved_again_by_a_spreadsheet_gives_the_same_rows(cruise, tmp_path):
+    frame = extract(cruise)
+    text = frame.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False, lineterminator=";\r\n")
+    (tmp_path / "saved.csv").write_bytes(f"{text}{';' * frame.shape[1]}\r\n  \r\n".encode())
+    assert_same(open_table(tmp_path / "saved.csv").to_pandas(), frame)
+
+
 def test_a_csv_is_replaced_only_when_asked(tmp_path):
     path = tmp_path / "out.csv"
     extract([picture(0)], output=path)
