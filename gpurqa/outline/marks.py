@@ -13,7 +13,7 @@ from gpurqa.outline.survey import MIN_INK, Survey, median, survey
 
 _USUAL_FOOTER = 31  # rows
 _STAIN = 3  # pixels round a stroke that anti-aliasing and compression discolour
-_SAME_TONE = 6  # grey levels
+_BLOT, _STROKE = 1, {1: 2, -1: 3}  # kinds of stain: a bar or a letter, and a bright or a dark bracket
 
 
 class Marks(NamedTuple):
@@ -29,7 +29,7 @@ class Marks(NamedTuple):
 
 def find_marks(grey: Bytes, seen: Survey, find_footer: bool) -> Marks:
     """Find the marks on an 8-bit image whose survey shows a ruled stroke."""
-    rows = _above_band(grey) if find_footer else len(grey)
+    rows = min(_above_band(grey, tolerance) for tolerance in (0, 6)) if find_footer else len(grey)
     if rows < len(grey):
         grey, find_footer = grey[:rows], False
         seen = survey(grey)
@@ -44,13 +44,13 @@ def find_marks(grey: Bytes, seen: Survey, find_footer: bool) -> Marks:
         for scale in scales:
             labelled |= len(scale) > 1
             for box in scale:
-                stains[box.grown(_STAIN).slices] = 1
+                stains[box.grown(_STAIN).slices] = _BLOT
         if scales and find_footer and seen.noise < 1:
             lowest = max(map(enclosing, scales), key=lambda box: box.bottom)
             rows = min(rows, _above_scale(grey, ground, stains, lowest))
         brackets = find_brackets(ink[:rows], contrast, bool(scales))
         if brackets is not None:
-            stains[:rows] |= brackets
+            stains[:rows][brackets > stains[:rows]] = _STROKE[side]
     return Marks(rows, stains[:rows] if cv2.countNonZero(stains[:rows]) else None, labelled)
 
 
@@ -58,26 +58,29 @@ def paint_out(image: NDArray[Any], stains: Bytes) -> NDArray[Any]:
     """Give a copy of an image with its stains filled in from their surroundings."""
     clean = image.copy()
     for box in piece_boxes(stains):
-        around = box.grown(3).slices
-        clean[around] = cv2.inpaint(clean[around], stains[around], 2, cv2.INPAINT_NS)
+        around = box.grown(5).slices
+        patch, kinds = clean[around], stains[around]
+        # Inpainting would smear an animal along a bracket that touches it.
+        for kind, operation in ((_STROKE[1], cv2.MORPH_OPEN), (_STROKE[-1], cv2.MORPH_CLOSE)):
+            strokes = kinds == kind
+            patch[strokes] = cv2.morphologyEx(patch, operation, np.ones((5, 5), np.uint8))[strokes]
+        patch[:] = cv2.inpaint(patch, (kinds == _BLOT).view(np.uint8), 2, cv2.INPAINT_NS)
     return clean
 
 
-def _above_band(grey: Bytes) -> int:
+def _above_band(grey: Bytes, tolerance: int) -> int:
     """Give the rows above a footer whose ground is not the picture's, or all rows if there is none."""
     height, width = grey.shape
     tone = round(median(grey[-1]))
-    if abs(median(grey[0]) - tone) <= _SAME_TONE:
+    if median(np.abs(grey[0].astype(np.int16) - tone)) <= tolerance:
         return height
     difference = cv2.absdiff(grey, np.full_like(grey, tone))
-    share = np.count_nonzero(difference <= _SAME_TONE, axis=1) / width
-    for edge in np.flatnonzero((share[:-1] < 0.5) & (share[1:] > 0.9)).tolist():
-        band = slice(edge + 1, None)
-        sharp = median(np.abs(grey[edge].astype(np.int16) - grey[edge + 1])) > _SAME_TONE
-        if sharp and share[band].mean() > 0.7 and share[: edge + 1].mean() < 0.3:
-            writing = difference[band] > 2 * MIN_INK
+    share = np.count_nonzero(difference <= tolerance, axis=1) / width
+    for edge in (1 + np.flatnonzero((share[:-1] < 0.5) & (share[1:] > 0.9))[:8]).tolist():
+        if share[edge:].mean() > 0.7 and share[:edge].mean() < 0.4:
+            writing = difference[edge:] > 2 * MIN_INK
             if writing.any() and not writing[0].any():
-                return int(edge + 1)
+                return int(edge)
     return height
 
 
@@ -87,7 +90,7 @@ def _above_scale(grey: Bytes, ground: int, stains: Bytes, scale: Box) -> int:
     top = scale.top - _STAIN
     if top <= 0 or height - scale.bottom > max(scale.top, _USUAL_FOOTER):
         return height
-    start = max(top - max(_USUAL_FOOTER, scale.height), 0)
+    start = max(top - 2 * max(_USUAL_FOOTER, scale.height), 0)
     depth = cv2.absdiff(grey[start:], np.full_like(grey[start:], ground))
     depth[stains[start:] > 0] = 0
     held = np.count_nonzero((depth > 8) & (cv2.blur(depth, (3, 3)) > 6), axis=1)
@@ -98,6 +101,10 @@ def _above_scale(grey: Bytes, ground: int, stains: Bytes, scale: Box) -> int:
     # An object that the footer cuts off ends in a straight line. One that ends by itself tapers.
     cut_off = len(used) > 3 and held[used[-1]] >= max(5, 0.9 * held[used[-1] - 3])
     usual = height - _USUAL_FOOTER
-    if 0 < usual <= top and end <= usual:
-        return usual
-    return end if cut_off else top
+    if not (0 < usual <= top and end <= usual):
+        return end if cut_off else top
+    if cut_off:  # unless its margins show that it was centred above a footer of the usual height
+        margin = int((np.abs(grey[:end].astype(np.int16) - ground).max(axis=1) > 8).argmax())
+        if abs(usual - end - margin) > 2:
+            return end
+    return usual

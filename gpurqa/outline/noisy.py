@@ -65,13 +65,16 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     near = cv2.dilate(main, _square(5))
     wide = cv2.dilate(near, _square(17))
     # A strong edge is flanked by its own blur, and farther out by diffraction fringes.
-    depth = _above(main, np.maximum(near // 3, wide // 6))
+    depth = _above(main, np.maximum(near // 5 * 2, wide // 6))
     # What is both faint and soft-edged is a shadow or a smear.
     sharp = near - cv2.erode(main, _square(5)) > int(5 * sigma)
     depth *= sharp | (main > int(0.2 * main.max()))
     if side == 0:
         # Refraction rings an object with a halo of the opposite sign, weaker than the rim beside it.
-        depth |= _above(other, wide)
+        own = _above(other, wide)
+        depth |= own
+        if own.max() > 0.4 * main.max():  # a part of the animal, which reaches up to the rest
+            depth |= _above(other, near // 2) * (cv2.dilate(own, _square(21)) > int(0.4 * main.max()))
     strong = (depth > int(_STRONG * sigma)).view(np.uint8)
     count, labels = cv2.connectedComponents((depth > int(_WEAK * sigma)).view(np.uint8))
     seeded = np.zeros(count, np.uint8)
@@ -80,7 +83,8 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     del labels
 
     # A glassy cell shows its walls and little else. What lies between walls and is not quite ground is cell.
-    unsettled = cv2.blur(main | other if side == 0 else main, (7, 7)) > int(2 * sigma)
+    between = (main | other if side == 0 else main) * (cv2.dilate(foreground, _square(3)) ^ 1)
+    unsettled = cv2.blur(between, (9, 9)) > int(1.2 * sigma)
     foreground |= _closed(foreground & (main > int(_WALL * sigma)), _GLASS) & unsettled
     _seal_frame(foreground, foreground & (near > int(max(5 * sigma, 0.12 * main.max()))))
     return _closed(foreground, 2)

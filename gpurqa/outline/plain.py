@@ -77,7 +77,7 @@ def _threshold(grey: Bytes, darker: int, brighter: int, noise: float, foreground
     level = strength / 3 if strength / 3 < _FAINT else _FAINT
     level = level if level > _HALO * strength else _HALO * strength
     level = level if level > 3 * noise + 1 else 3 * noise + 1
-    least = np.uint8(level if strength > 3.5 * noise + 1.5 else 255)
+    least = np.uint8(level if strength > 3.5 * noise + 3 else 255)
     support = np.uint16(3.3 * level)
     for i in range(count):
         at = first + i

@@ -22,8 +22,9 @@ _MAP_X, _MAP_Y = ((_MIDDLE + np.outer(axis(_TURNS), _REACH)).astype(np.float32) 
 _OUTSIDE = np.maximum(np.abs(_MAP_X - _MIDDLE), np.abs(_MAP_Y - _MIDDLE)) > _SIDE / 2
 _CORNERS = np.hypot(*(np.mgrid[:_SIDE, :_SIDE] - _MIDDLE)) > 0.53 * _SIDE
 _BEND = 0.06  # the price of a squared step in radius
+_MOST_OPEN = 0.17  # of the directions from the middle may meet no object
 _LEAST_SHARE = 0.33  # of the frame
-_LEAST_LEAD = 0.33  # by which the evidence, from 0 to 1, is stronger inside the rim than outside
+_LEAST_LEAD = 0.3  # by which the evidence, from 0 to 1, is stronger inside the rim than outside
 
 
 def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
@@ -33,7 +34,11 @@ def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
     """
     small = cv2.resize(picture if side < 0 else ~picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     evidence = _evidence(small.astype(np.float32))
-    radii = _best_path(_scores(evidence))
+    polar = cv2.remap(evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    polar[_OUTSIDE] = 0
+    if np.mean(polar.max(axis=1) < 0.35) > _MOST_OPEN:
+        return None
+    radii = _best_path(_scores(polar))
     wrapped = np.concatenate([radii[-2:], radii, radii[:2]])
     reach = np.convolve(_REACH[wrapped], np.array([1, 4, 6, 4, 1]) / 16, "valid")
     height, width = picture.shape[:2]
@@ -61,10 +66,8 @@ def _evidence(small: NDArray[Any]) -> NDArray[np.float32]:
     return rated
 
 
-def _scores(evidence: NDArray[np.float32]) -> NDArray[np.float32]:
+def _scores(polar: NDArray[np.float32]) -> NDArray[np.float32]:
     """Score each angle and radius: evidence should be high inside it, and fall across it."""
-    polar = cv2.remap(evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    polar[_OUTSIDE] = 0
     fall = -cv2.Sobel(cv2.blur(polar, (3, 1)), cv2.CV_32F, 1, 0, ksize=1)
     walled = cv2.dilate(polar, np.ones((1, 16), np.uint8), anchor=(0, 0))  # a pale body inside a strong rim
     scores: NDArray[np.float32] = fall + 0.12 * np.cumsum(walled - 0.5, axis=1)

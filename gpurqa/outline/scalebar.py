@@ -89,7 +89,7 @@ def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box, contrast: int) -> bo
     top, middle, bottom = rows[0], rows[len(rows) // 2], rows[-1]
     columns = slice(box.left + 1, box.right - 1)
     tone, spread = (value.item() for value in cv2.meanStdDev(ink[middle, columns]))
-    if tone < 0.7 * contrast or spread > 0.05 * tone:
+    if tone < 0.7 * contrast or spread > 0.07 * tone:
         return False
     sides = [median(ink[y, columns]) for y in (top - 2, bottom + 2) if 0 <= y < len(ink)]
     ends = [ink[middle, x] for x in (box.left - 2, box.right + 1) if 0 <= x < ink.shape[1]]

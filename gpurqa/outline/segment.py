@@ -12,9 +12,10 @@ from gpurqa.outline.grey import Picture, as_image, as_mask, as_picture, eight_bi
 from gpurqa.outline.marks import find_marks, paint_out
 from gpurqa.outline.options import Segmentation
 from gpurqa.outline.pieces import Bytes
+from gpurqa.outline.pockets import seal_pockets
 from gpurqa.outline.shape import Shape
 from gpurqa.outline.survey import Survey, border, median, survey
-from gpurqa.outline.trace import trace
+from gpurqa.outline.trace import Traced, trace
 
 _DEFAULT = Segmentation()
 _SIDES = {"auto": 0, "dark": 1, "light": -1}  # which way the object lies from the ground
@@ -52,7 +53,7 @@ def find_shape(
             sizes = (f"{each.shape[1]} x {each.shape[0]}" for each in (foreground, image))
             raise Unmeasurable(Status.BAD_MASK, "the mask has {} pixels, and its image {}".format(*sizes))
         picture = as_picture(image)
-        return _shape(image, picture, _look(picture)[1], foreground, side)
+        return _shape(image, picture, _look(picture)[1], foreground, trace(foreground), side)
 
     if segmentation.footer:
         if segmentation.footer >= len(image):
@@ -74,7 +75,10 @@ def find_shape(
         foreground = _other_value(grey, seen, side)
     else:
         foreground = find_foreground(grey, picture.colour, seen, side)
-    return _shape(image, picture, seen, foreground, side)
+        found = trace(foreground)
+        if not seal_pockets(foreground, found):
+            return _shape(image, picture, seen, foreground, found, side)
+    return _shape(image, picture, seen, foreground, trace(foreground), side)
 
 
 def _look(picture: Picture) -> tuple[Bytes, Survey]:
@@ -127,8 +131,10 @@ def _other_value(grey: Bytes, seen: Survey, side: int) -> Bytes:
     return brighter ^ 1 if side < 0 and seen.low < seen.high else brighter
 
 
-def _shape(image: NDArray[Any], picture: Picture, seen: Survey, foreground: Bytes, side: int) -> Shape:
-    mask, outline, series, area, centroid, touches_border = trace(foreground)
+def _shape(
+    image: NDArray[Any], picture: Picture, seen: Survey, foreground: Bytes, found: Traced, side: int
+) -> Shape:
+    mask, outline, series, area, centroid, touches_border = found
     bright, white, ground = picture.grey, picture.white, _ground(picture, seen)
     if side < 0 if side else ground > cv2.mean(bright, mask)[0]:
         bright, ground = ~bright if white == 255 else white - bright, white - ground

@@ -108,7 +108,7 @@ def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool]:
                 inked = (abs(here - ground) >= 0.7 * contrast) | (abs(core - ground) >= 0.7 * contrast)
                 if (abs(climb) < jump) | (abs(here - ground) < 0.4 * contrast) | (not inked):
                     length = 0
-                elif (length > 0) & (abs(here - tone) + abs(climb - rise) <= abs(rise) / 8):
+                elif (length > 0) & (abs(here - tone) + abs(climb - rise) <= abs(rise) / 6):
                     length += 1
                     ruled |= length >= MIN_BAR
                 else:

@@ -1,0 +1,51 @@
+"""Real images from several instruments."""
+
+import zipfile
+
+import cv2
+import numpy as np
+import pytest
+
+from gpurqa.errors import Unmeasurable
+from gpurqa.outline.segment import find_shape
+
+
+def decode(content):
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
+
+
+def sample(path, step):
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+        return [decode(archive.read(name)) for name in names[::step]]
+
+
+def test_nearly_every_isiis_image_has_an_object_and_none_a_footer(data):
+    images, found = sample(data / "ndsb.zip", 10), 0
+    for image in images:
+        try:
+            assert find_shape(image).mask.shape == image.shape[:2]
+            found += 1
+        except Unmeasurable:
+            pass
+    assert found >= 0.99 * len(images)
+
+
+def test_every_zooscan_footer_is_cut(data):
+    for image in sample(data / "zooscan.zip", 1):
+        assert len(find_shape(image).mask) == len(image) - 31
+
+
+@pytest.mark.parametrize("name", ["ifcb4", "darkfield", "pollen", "mpeg7"])
+def test_inverting_an_image_keeps_its_object_and_its_frame(data, name):
+    for image in sample(data / f"{name}.zip", 20):
+        mask, inverted = find_shape(image).mask, find_shape(255 - image).mask
+        assert mask.shape == image.shape[:2]
+        assert (mask & inverted).sum() >= 0.97 * (mask | inverted).sum()
+
+
+def test_no_ink_of_a_bracket_or_a_scale_is_left(data):
+    paths = sorted((data / "instruments" / "ecotaxa" / "export" / "images").glob("*/*"))
+    assert paths
+    for path in paths:
+        assert find_shape(decode(path.read_bytes())).bright.max() < 240, path.name
