@@ -73,9 +73,7 @@ class LocalWorkers:
         import dask.config
         from distributed import Client, Scheduler, SpecCluster
 
-        logger = logging.getLogger("distributed")
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
+        quieten_dask(stack)
         # Even with no dashboard a scheduler opens an HTTP port, by default on every interface.
         options = {"host": LOOPBACK, "port": 0, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
         with dask.config.set(_SCHEDULER_SETTINGS):
@@ -112,6 +110,13 @@ class LocalWorkers:
     def _kill(self) -> None:
         while self._processes:
             _reap(self._processes.pop())
+
+
+def quieten_dask(stack: ExitStack) -> None:
+    """Hide Dask's tracebacks of lost connections until `stack` closes. The run reports what matters."""
+    logger = logging.getLogger("distributed")
+    stack.callback(logger.setLevel, logger.level)
+    logger.setLevel(logging.CRITICAL)
 
 
 def _reap(process: subprocess.Popen[bytes]) -> None:

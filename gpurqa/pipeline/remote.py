@@ -17,7 +17,7 @@ from distributed import Client, Future, KilledWorker, Variable
 
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline import worker
-from gpurqa.pipeline.cluster import LocalWorkers
+from gpurqa.pipeline.cluster import LocalWorkers, quieten_dask
 from gpurqa.pipeline.tasks import Job, Result, Task
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ WAIT_NOTICE_SECONDS = 60
 
 def connect(address: str, stack: ExitStack) -> Client:
     """Connect to a scheduler until `stack` closes."""
+    quieten_dask(stack)
     try:
         client: Client = stack.enter_context(Client(address, set_as_default=False, timeout="15s"))
     except (OSError, ValueError) as error:
@@ -112,7 +113,7 @@ class _Flight:
             self._retry(task, error)
             return
         except CancelledError as error:
-            raise GpurqaError(f"the Dask scheduler dropped a task ({error})") from error
+            raise GpurqaError("the Dask scheduler has stopped, or has cancelled a task") from error
         except ImportError as error:
             raise GpurqaError(
                 f"a worker lacks gpurqa {worker.version()} or what it needs: {error}"
