@@ -114,9 +114,9 @@ class LocalWorkers:
 
 def quieten_dask(stack: ExitStack) -> None:
     """Hide Dask's tracebacks of lost connections until `stack` closes. The run reports what matters."""
-    logger = logging.getLogger("distributed")
-    stack.callback(logger.setLevel, logger.level)
-    logger.setLevel(logging.CRITICAL)
+    for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
 
 
 def _reap(process: subprocess.Popen[bytes]) -> None:
