@@ -17,9 +17,10 @@ _MIN_CROP = 24  # pixels a side, below which a rim cannot be told from chance
 
 
 def find_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> Bytes:
-    """Give an image of 0 and 1. The object is brighter than the ground (`side` 1), darker (-1) or either (0)."""
+    """Give an image of 0 and 1. The object is brighter (`side` 1), darker (-1) or either (0)."""
     if is_plain(seen):
         foreground = plain_foreground(grey, colour, seen, side)
+        mend(foreground, 4)
     else:
         found = relief(grey)
         if (pure := _ground_behind(grey, seen, found.sigma)) is not None:
@@ -29,15 +30,15 @@ def find_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) 
             if inside is not None:
                 return inside
         if colour is not None:  # a channel may show an object that luma hides
-            tinted = max(map(relief, cv2.split(colour)), key=_clarity)
+            tinted = max((relief(colour[..., channel]) for channel in range(3)), key=_clarity)
             found = tinted if _clarity(tinted) > 1.5 * _clarity(found) else found
         foreground = noisy_foreground(found, side)
-    mend(foreground)
+        mend(foreground, 12)  # noise hides more of what holds an animal together
     return foreground
 
 
 def _ground_behind(grey: Bytes, seen: Survey, sigma: float) -> float | None:
-    """Give black or white if the border's "noise" is really an object along it, with that ground showing through."""
+    """Give black or white if the border's "noise" is an object, with that ground showing through."""
     if sigma < 3 or min(grey.shape) < 5:
         return None
     tone = 255 if seen.ground > 127.5 else 0

@@ -74,7 +74,7 @@ def as_picture(image: NDArray[Any]) -> Picture:
             image = image[..., 0]
     levels, white, gain = _levels(image)
     grey = levels if levels.ndim == 2 else cv2.cvtColor(levels, cv2.COLOR_RGB2GRAY)
-    colour = None
+    colour: NDArray[Any] | None = None
     if alpha is not None and alpha.min() != alpha.max():
         grey = _flatten(grey, white, alpha)
     elif levels.ndim == 3 and cv2.norm(levels, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), cv2.NORM_INF):
@@ -83,7 +83,7 @@ def as_picture(image: NDArray[Any]) -> Picture:
 
 
 def eight_bit(picture: Picture) -> NDArray[np.uint8]:
-    """Bring deeper grey values to the 8 bits that segmentation works in, keeping a narrow range of them apart."""
+    """Bring deep grey values to the 8 bits that segmentation works in, stretching a narrow range."""
     grey, white = picture.grey, picture.white
     low, high = cv2.minMaxLoc(grey)[:2]
     if np.count_nonzero(grey == int(low)) + np.count_nonzero(grey == int(high)) >= grey.size:

@@ -70,7 +70,7 @@ def paint_out(image: NDArray[Any], stains: Bytes) -> NDArray[Any]:
 
 def _above_band(grey: Bytes, tolerance: int) -> int:
     """Give the rows above a footer whose ground is not the picture's, or all rows if there is none."""
-    height, width = grey.shape
+    height, width = len(grey), grey.shape[1]
     tone = round(median(grey[-1]))
     if median(np.abs(grey[0].astype(np.int16) - tone)) <= tolerance:
         return height
@@ -85,7 +85,7 @@ def _above_band(grey: Bytes, tolerance: int) -> int:
 
 
 def _above_scale(grey: Bytes, ground: int, stains: Bytes, scale: Box) -> int:
-    """Give the rows above the footer that holds a scale, or all rows if the picture goes on beside or below it."""
+    """Give the rows above a scale's footer, or all rows if the picture goes on beside or below it."""
     height = len(grey)
     top = scale.top - _STAIN
     if top <= 0 or height - scale.bottom > max(scale.top, _USUAL_FOOTER):

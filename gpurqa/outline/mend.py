@@ -13,11 +13,12 @@ _GAP, _FROM, _TO = range(3)
 
 
 @jit
-def mend(foreground: Bytes) -> None:
+def mend(foreground: Bytes, least_reach: int) -> None:
     """Wipe specks, and join neighbouring pieces by one-pixel bridges across their narrowest gaps.
 
     The bridges are a minimum spanning forest (Borůvka's algorithm). The larger two pieces are, the wider the
     gap that may lie between them, so that a chain's cells are joined and the debris beside it is not.
+    The widest gap is `least_reach` pixels, and more in a large object.
     """
     runs = label(foreground, ONE, EIGHT)
     count = len(runs)
@@ -35,7 +36,7 @@ def mend(foreground: Bytes) -> None:
     if pieces < 2:
         return
 
-    reach = 4 + int(math.sqrt(total) / 7)
+    reach = least_reach + int(math.sqrt(total) / 7)
     reach = reach if reach < _MAX_GAP else _MAX_GAP
     links = np.empty((count, 3), np.int32)
     joined = True

@@ -54,8 +54,10 @@ def relief(channel: Bytes) -> Relief:
     smooth -= np.int16(base)
     smooth -= np.rint(base % 1 + a + x * (b + x * c)).astype(np.int16)
     smooth -= np.rint(y * (d + y * e)).astype(np.int16)[:, None]
-    brighter, darker = (cv2.addWeighted(smooth, k, smooth, 0, 0, dtype=cv2.CV_8U) for k in (1 / 16, -1 / 16))
-    return Relief(brighter, darker, max(median(np.abs(border(inset))) / (0.67 * 16), _LEAST_SIGMA))
+    sides: list[NDArray[Any]] = [
+        cv2.addWeighted(smooth, sign / 16, smooth, 0, 0, dtype=cv2.CV_8U) for sign in (1, -1)
+    ]
+    return Relief(sides[0], sides[1], max(median(np.abs(border(inset))) / (0.67 * 16), _LEAST_SIGMA))
 
 
 def noisy_foreground(found: Relief, side: int) -> Bytes:
@@ -71,45 +73,50 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     depth *= sharp | (main > int(0.2 * main.max()))
     if side == 0:
         # Refraction rings an object with a halo of the opposite sign, weaker than the rim beside it.
-        own = _above(other, wide)
+        own = _above(other, np.maximum(wide, cv2.dilate(wide, _square(13)) // 5))
         depth |= own
-        if own.max() > 0.4 * main.max():  # a part of the animal, which reaches up to the rest
-            depth |= _above(other, near // 2) * (cv2.dilate(own, _square(21)) > int(0.4 * main.max()))
-    strong = (depth > int(_STRONG * sigma)).view(np.uint8)
-    count, labels = cv2.connectedComponents((depth > int(_WEAK * sigma)).view(np.uint8))
+        # Where that is more than halo, it is a wall or a part of the animal, and reaches up to the rest.
+        around = cv2.dilate(own, _square(29))
+        depth |= _above(other, np.maximum(around // 2, near // 2)) * (around > int(_STRONG * sigma))
+    strong = depth > int(_STRONG * sigma)
+    pieces: tuple[int, NDArray[Any]] = cv2.connectedComponents((depth > int(_WEAK * sigma)).view(np.uint8))
+    count, labels = pieces
     seeded = np.zeros(count, np.uint8)
-    seeded[labels[strong.view(bool)]] = 1
+    seeded[labels[strong]] = 1
     foreground: Bytes = seeded[labels]
-    del labels
+    del pieces, labels
 
     # A glassy cell shows its walls and little else. What lies between walls and is not quite ground is cell.
-    between = (main | other if side == 0 else main) * (cv2.dilate(foreground, _square(3)) ^ 1)
+    between = (main | other if side == 0 else main) * (cv2.dilate(foreground, _square(3)) == 0)
     unsettled = cv2.blur(between, (9, 9)) > int(1.2 * sigma)
     foreground |= _closed(foreground & (main > int(_WALL * sigma)), _GLASS) & unsettled
-    _seal_frame(foreground, foreground & (near > int(max(5 * sigma, 0.12 * main.max()))))
+    _seal_frame(foreground)
     return _closed(foreground, 2)
 
 
 def leading_side(found: Relief) -> float:
-    """Give a positive number if the object is mainly brighter than the ground, and a negative one if darker."""
+    """Give a positive number if the object is mainly brighter than the ground, or else a negative one."""
     return cv2.norm(found.brighter) - cv2.norm(found.darker)
 
 
-def _seal_frame(foreground: Bytes, walls: Bytes) -> None:
-    """Join neighbouring walls along the frame, so that a hollow cell which the frame cuts open is still filled."""
-    for turns in range(4):
-        contacts = np.flatnonzero(np.rot90(walls, turns)[:_SEAL].any(axis=0)).tolist()
+def _seal_frame(foreground: Bytes) -> None:
+    """Join parallel walls along the frame, so that a tube which it cuts open is still filled."""
+    for side in (foreground, foreground[::-1], foreground.T, foreground.T[::-1]):
+        contacts = np.flatnonzero(side[:_SEAL].any(axis=0)).tolist()
         for start, stop in pairwise(contacts):
-            if 1 < stop - start <= _MOUTH:
-                np.rot90(foreground, turns)[:_SEAL, start:stop] = 1
+            if 1 < stop - start <= _MOUTH and len(side) > 5 * _SEAL:
+                inward = side[4 * _SEAL : 5 * _SEAL].max(axis=0)
+                # Bristles spread, whereas walls are as far apart further in.
+                if all(inward[max(wall - 2, 0) : wall + 3].any() for wall in (start, stop)):
+                    side[:_SEAL, start:stop] = 1
 
 
 def _above(image: Bytes, floor: NDArray[Any]) -> NDArray[Any]:
-    return image & cv2.compare(image, floor, cv2.CMP_GT)
+    return cv2.bitwise_and(image, cv2.compare(image, floor, cv2.CMP_GT))
 
 
 def _closed(image: Bytes, radius: int) -> Bytes:
-    """Close with an octagon, which is built of a square and crosses, and so is far quicker than a disc."""
+    """Close with an octagon, made of a square and crosses, which is far quicker than a disc."""
     closed: NDArray[Any] = cv2.copyMakeBorder(image, radius, radius, radius, radius, cv2.BORDER_REPLICATE)
     for operation in (cv2.dilate, cv2.erode):
         closed = operation(operation(closed, _square(radius + 1)), _CROSS, iterations=radius // 2)

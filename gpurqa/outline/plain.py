@@ -36,7 +36,7 @@ def plain_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int)
 
 
 def _colour_distance(colour: Bytes, side: int) -> Bytes:
-    """Give each pixel's greatest difference from the ground in any channel. Yellow on white has little luma."""
+    """Give the greatest difference from the ground in any channel, since yellow on white has little luma."""
     distance = np.zeros(colour.shape[:2], np.uint8)
     for channel in cv2.split(colour):
         ground = np.full_like(channel, round(median(border(channel))))
@@ -72,7 +72,7 @@ def _threshold(grey: Bytes, darker: int, brighter: int, noise: float, foreground
     for i in range(count):
         total = _sum(depth, first + i, stride)
         peak = total if total > peak else peak
-    strength = peak / 9
+    strength = float(peak) / 9
 
     level = strength / 3 if strength / 3 < _FAINT else _FAINT
     level = level if level > _HALO * strength else _HALO * strength

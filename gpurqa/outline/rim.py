@@ -1,4 +1,4 @@
-"""The rim of a compact object that was cropped tightly from a mottled ground, such as a pollen grain on a slide.
+"""The rim of a compact object cropped tightly from a mottled ground, such as a pollen grain on a slide.
 
 No threshold separates such an object: its halo and its neighbours fill what little ground there is. But it is
 known to surround the middle of the frame, so its rim is the best closed path round that point.
@@ -34,7 +34,9 @@ def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
     """
     small = cv2.resize(picture if side < 0 else ~picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     evidence = _evidence(small.astype(np.float32))
-    polar = cv2.remap(evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    polar: NDArray[Any] = cv2.remap(
+        evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+    )
     polar[_OUTSIDE] = 0
     if np.mean(polar.max(axis=1) < 0.35) > _MOST_OPEN:
         return None
@@ -46,7 +48,7 @@ def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
     y = (0.5 + reach * np.sin(_TURNS) / _SIDE) * height - 0.5
     foreground = np.zeros((height, width), np.uint8)
     cv2.fillPoly(foreground, [np.rint(np.stack([x, y], axis=1) * 8).astype(np.int32)], 1, shift=3)
-    inside = cv2.resize(foreground, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
+    inside: NDArray[Any] = cv2.resize(foreground, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
     lead = cv2.mean(evidence, inside)[0] - cv2.mean(evidence, inside ^ 1)[0]
     return foreground if lead > _LEAST_LEAD and inside.mean() > _LEAST_SHARE else None
 
@@ -70,7 +72,7 @@ def _scores(polar: NDArray[np.float32]) -> NDArray[np.float32]:
     """Score each angle and radius: evidence should be high inside it, and fall across it."""
     fall = -cv2.Sobel(cv2.blur(polar, (3, 1)), cv2.CV_32F, 1, 0, ksize=1)
     walled = cv2.dilate(polar, np.ones((1, 16), np.uint8), anchor=(0, 0))  # a pale body inside a strong rim
-    scores: NDArray[np.float32] = fall + 0.12 * np.cumsum(walled - 0.5, axis=1)
+    scores: NDArray[Any] = fall + 0.12 * np.cumsum(walled - 0.5, axis=1)
     scores[_OUTSIDE] = -1000
     return scores
 

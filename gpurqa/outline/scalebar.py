@@ -1,4 +1,4 @@
-"""Scale bars, their text and corner brackets, told from animals by being ruled: straight, crisp and of one tone.
+"""Scale bars, their text and corner brackets, told from animals by being straight, crisp and of one tone.
 
 Every function takes `ink`, the image's contrast with its ground on one side, in which marks are bright.
 """
@@ -48,7 +48,7 @@ def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
         )
         for shape in ((1, 5), (5, 1))
     )
-    strokes: NDArray[Any] = level | upright
+    strokes: NDArray[Any] = cv2.bitwise_or(level, upright)
     corners = [box for box in piece_boxes(strokes) if _is_corner(strokes[box.slices])]
     corners = [box for box in corners if _stands_out(ink[box.grown(1).slices], strokes[box.grown(1).slices])]
     if len(corners) < (1 if scaled else 2):
@@ -61,12 +61,12 @@ def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
 
 
 def _stands_out(ink: Bytes, strokes: Bytes) -> bool:
-    beside: NDArray[Any] = cv2.dilate(strokes, np.ones((3, 3), np.uint8)) ^ strokes
-    return cv2.mean(ink, beside)[0] < 0.55 * cv2.mean(ink, strokes)[0]
+    beside: NDArray[Any] = cv2.morphologyEx(strokes, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > strokes
+    return cv2.mean(ink, beside.view(np.uint8))[0] < 0.55 * cv2.mean(ink, strokes)[0]
 
 
 def _is_corner(strokes: Bytes) -> bool:
-    rows, columns = strokes.all(axis=1), strokes.all(axis=0)
+    rows, columns = strokes.min(axis=1), strokes.min(axis=0)
     thickness = rows.sum()
     return bool(
         min(strokes.shape) >= max(5, 3 * thickness)
@@ -100,7 +100,7 @@ def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box, contrast: int) -> bo
 
 
 def _is_alone(ink: Bytes, bar: Box) -> bool:
-    """Tell whether a bar stands clear of the frame and of all else, as a stretch of an animal's wall does not."""
+    """Tell whether a bar stands clear of the frame and of all else, as a stretch of wall does not."""
     around = ink[bar.grown(3).slices].copy()
     if around.shape[1] != bar.width + 6:
         return False
@@ -125,7 +125,7 @@ def _is_plate(drawn: NDArray[np.bool_], box: Box) -> bool:
 
 
 def _text(ink: Bytes, drawn: NDArray[np.bool_], bar: Box, boxes: list[Box]) -> list[Box]:
-    """Find the line of text by a bar: two or more letters of the bar's tone on one baseline, and their like."""
+    """Find the text by a bar: two or more letters of its tone on one baseline, and the rest of that line."""
     tone = 0.7 * int(ink[bar.slices].max())
     letters = [
         box
@@ -162,7 +162,7 @@ def _text(ink: Bytes, drawn: NDArray[np.bool_], bar: Box, boxes: list[Box]) -> l
 
 
 def _is_letter(ink: Bytes, drawn: NDArray[np.bool_], tone: float) -> bool:
-    """Tell whether a piece is drawn with a pen: of full tone, and either one upright stroke or far from solid."""
+    """Tell whether a piece is of full tone, and small, or one upright stroke, or far from solid."""
     height, width = ink.shape
     return bool(
         ink.max() >= tone

@@ -29,7 +29,7 @@ def find_shape(
     Parameters
     ----------
     pixels : array_like
-        (H, W), or (H, W, C) with grey, grey and alpha, RGB or RGBA. Booleans, integers, or floats from 0 to 1.
+        (H, W), or (H, W, C) with grey, grey and alpha, RGB or RGBA. Booleans, integers, or floats in 0..1.
     segmentation : Segmentation
         What is known of the ground, the threshold and the footer.
     mask : array_like, optional
@@ -122,7 +122,7 @@ def _beyond(picture: Picture, level: float, side: int, ground: float) -> Bytes:
 
 
 def _other_value(grey: Bytes, seen: Survey, side: int) -> Bytes:
-    """Mark the value that is not the ground. If the border is split evenly, the ground is the commoner value."""
+    """Mark the value that is not the ground, which on an evenly split border is the commoner value."""
     brighter: NDArray[Any] = cv2.threshold(grey, seen.low, 1, cv2.THRESH_BINARY)[1]
     if side == 0:
         middle = (seen.low + seen.high) / 2

@@ -100,7 +100,7 @@ def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool]:
             step = np.int16(np.int16(grey[y + 1, x]) - np.int16(grey[y, x]))
             sharp = np.int32(sharp + ((step >= jump) | (step <= np.int16(-jump))))
         if sharp >= MIN_BAR:
-            length = tone = rise = 0
+            length, tone, rise = 0, np.int64(0), np.int64(0)
             for x in range(width):
                 here = np.int64(grey[y + 1, x])
                 climb = here - np.int64(grey[y, x])
@@ -113,4 +113,4 @@ def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool]:
                     ruled |= length >= MIN_BAR
                 else:
                     length, tone, rise = 1, here, climb
-    return ground, noise, np.int64(low), np.int64(high), two_valued, ruled
+    return ground, noise, int(low), int(high), two_valued, ruled
