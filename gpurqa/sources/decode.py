@@ -13,6 +13,9 @@ from gpurqa.errors import Status, Unmeasurable
 
 MAX_PIXELS = 100_000_000
 
+# Bits, colours and offset of the BMPs that cameras write. Pillow reads every kind, but is slow to start.
+_PLAIN_BMP = ((8, 0, 1078), (8, 256, 1078), (24, 0, 54))
+
 # Without a handler, these libraries' remarks on harmless oddities would go to standard error.
 for _library in ("imagecodecs", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
@@ -83,6 +86,16 @@ def _png(data: bytes) -> NDArray[Any]:
 
 
 def _bmp(data: bytes) -> NDArray[Any]:
+    start, header, width, height, bits, packing, colours = struct.unpack_from(
+        "<10xIIii2xHI12xI", data.ljust(50)
+    )
+    if header == 40 and not packing and (bits, colours, start) in _PLAIN_BMP:
+        import imagecodecs
+
+        check_size(abs(height), width)
+        if len(data) >= start + abs(height) * ((width * bits + 31) // 32 * 4):
+            return imagecodecs.bmp_decode(data)
+
     from PIL import BmpImagePlugin
 
     image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))

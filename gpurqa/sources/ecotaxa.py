@@ -4,13 +4,13 @@ import logging
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from itertools import chain, islice
-from typing import IO
+from functools import cache, lru_cache, partial
+from itertools import islice, pairwise
+from typing import IO, Any
 
 from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources import ecotaxa_columns as columns
-from gpurqa.sources.cutting import UNIT_OBJECTS, Cutter, fingerprint
+from gpurqa.sources.cutting import Cutter, fingerprint
 from gpurqa.sources.folders import Folder, Format, Place, Refused
 from gpurqa.sources.images import SUFFIXES, load_image
 from gpurqa.sources.stores import NOT_THERE, SIZE, Files
@@ -21,8 +21,11 @@ logger = logging.getLogger("gpurqa")
 
 _TABLE_SUFFIXES = (".tsv", ".txt", ".csv")
 _BLOCK_BYTES = 16 * 2**20
-_JOIN = "\0"  # a row is kept as one string, since a table may have millions
+_JOIN = "\0"
 _ELSEWHERE = re.compile(r"/|\.\.(/|$)|[A-Za-z]:/")
+
+_Row = tuple[str, str, Folder | None, Any]
+"""An image's rank, its other cells as one string, and its folder and row there, or else none and its name."""
 
 
 def is_table(name: str) -> bool:
@@ -75,33 +78,19 @@ class Tables(Format):
             status = error.status if isinstance(error, Unmeasurable) else Status.UNREADABLE
             yield Refused(self.place, path, Unmeasurable(status, f"{error}; its images are left out"))
             return
-        yield from self._units(self.place.name(path), objects, images)
+        yield from self._units(self.place.name(path), objects)
 
-    def _units(self, source: str, objects: dict[str, str], images: "_Images") -> Iterator[Unit]:
+    def _units(self, source: str, objects: dict[str, _Row]) -> Iterator[Unit]:
         @cache
         def sample(cells: str) -> Sample | None:
             return columns.sample(list(map(tidy, cells.split(_JOIN))), self.place, source)
 
-        def unit(stop: int) -> Unit:
-            made = Objects(source, self.place, held[:stop], paths[:stop], facts[:stop], sample)
-            del held[:stop], paths[:stop], facts[:stop]
-            return made
-
-        cutter, remaining = Cutter(), iter(objects.items())
-        held: list[tuple[str, str]] = []
-        paths: list[str] = []
-        facts: list[Sequence[int]] = []
-        while batch := list(islice(remaining, UNIT_OBJECTS)):
-            found = [images.locate(row.split(_JOIN, 2)[1]) for _, row in batch]
-            before = len(held)
-            held += batch
-            paths += [path for path, _ in found]
-            facts += [fact for _, fact in found]
-            for cut in cutter.cuts((name for name, _ in batch), (fact[SIZE] for _, fact in found)):
-                yield unit(before + cut)
-                before = -cut
-        if held:
-            yield unit(len(held))
+        sizes = (
+            folder.files.facts.item(row, SIZE) if folder else 0 for _, _, folder, row in objects.values()
+        )
+        remaining = iter(objects.items())
+        for start, stop in pairwise(sorted({0, *Cutter().cuts(objects, sizes), len(objects)})):
+            yield Objects(source, self.place, list(islice(remaining, stop - start)), sample)
 
 
 def _blocks(file: IO[bytes]) -> Iterator[bytes]:
@@ -112,23 +101,18 @@ def _blocks(file: IO[bytes]) -> Iterator[bytes]:
         yield block + rest
 
 
-def _objects(table: Table, images: "_Images") -> dict[str, str]:
-    """Give each object's row of lowest rank, from the rank on, in the order of first mention."""
-    objects: dict[str, str] = {}
+def _objects(table: Table, images: "_Images") -> dict[str, _Row]:
+    """Give each object's row of lowest rank, in the order of first mention."""
+    objects: dict[str, _Row] = {}
+    shared = lru_cache(4096)(_JOIN.join)  # most rows differ only in their ids and images
     for line, cells in table.untidy():
-        name, row = tidy(cells[0]), _JOIN.join(cells[1:])
-        if not name:
+        if not (name := tidy(cells[0])):
             raise GpurqaError(f"line {line} has no object_id")
-        images.claim(cells[2])
+        row = (cells[1], shared(cells[3:]), *images.claim(cells[2]))
         earlier = objects.setdefault(name, row)
-        if earlier is not row and _rank(row) < _rank(earlier):
+        if earlier is not row and columns.rank(tidy(row[0])) < columns.rank(tidy(earlier[0])):
             objects[name] = row
     return objects
-
-
-def _rank(row: str) -> tuple[bool, float]:
-    rank, image, _ = row.split(_JOIN, 2)
-    return not tidy(image), columns.rank(tidy(rank))
 
 
 class _Images:
@@ -139,36 +123,24 @@ class _Images:
         self._folders: dict[str, Folder | None] = {}
         self._lower_case: dict[str, dict[str, int]] = {}
 
-    def claim(self, written: str) -> None:
-        """Keep other formats from listing an image."""
-        folder, row, _ = self._find(written)
-        if folder and row is not None:
-            folder.claimed[row], folder.is_class = True, False
-
-    def locate(self, written: str) -> tuple[str, Sequence[int]]:
-        """Give an image's path and facts."""
-        folder, row, name = self._find(written)
-        if folder and row is not None:
-            return folder.path + folder.files.names[row], folder.files.facts[row].tolist()
-        return name or "its img_file_name", NOT_THERE
-
-    def _find(self, written: str) -> tuple[Folder | None, int | None, str]:
+    def claim(self, written: str) -> tuple[Folder | None, Any]:
+        """Keep other formats from listing an image. Give its folder and row, or none and its name."""
         written = tidy(written).replace("\\", "/")
         cut = written.rfind("/") + 1
         within, name = written[:cut], written[cut:]
         if within not in self._folders:
             self._folders[within] = self._open(within, written)
         folder = self._folders[within]
-        if folder is None:
-            return None, None, written
-        row = folder.files.find(name)
-        if row is None:  # the table may come from a system that ignores letter case
+        row = folder.files.find(name) if folder else None
+        if folder and row is None:  # the table may come from a system that ignores letter case
             if folder.path not in self._lower_case:
-                self._lower_case[folder.path] = {
-                    tidy(each).lower(): at for at, each in enumerate(folder.files.names)
-                }
+                names = enumerate(folder.files.names)
+                self._lower_case[folder.path] = {tidy(each).lower(): at for at, each in names}
             row = self._lower_case[folder.path].get(name.lower())
-        return folder, row, written
+        if folder is None or row is None:
+            return None, written or "its img_file_name"
+        folder.claimed[row], folder.is_class = True, False
+        return folder, row
 
     def _open(self, within: str, written: str) -> Folder | None:
         path = posixpath.normpath(posixpath.join(self._home, within)) + "/"
@@ -197,30 +169,33 @@ class Objects(Unit):
         self,
         source: str,
         place: Place,
-        rows: list[tuple[str, str]],
-        paths: list[str],
-        facts: list[Sequence[int]],
+        objects: list[tuple[str, _Row]],
         sample: Callable[[str], Sample | None],
     ) -> None:
-        self.source, self._store, self._rows, self.count = source, place.tree.store, rows, len(rows)
-        self._files = Files.of(paths, facts)
-        distinct = dict.fromkeys(row.split(_JOIN, columns.SAMPLE_START)[-1] for _, row in rows)
-        self._samples = {cells: sample(cells) for cells in distinct}
+        self.source, self._store, self.count = source, place.tree.store, len(objects)
+        self._ids = [name for name, _ in objects]
+        self._cells = [row[1] for _, row in objects]
+        images = [row[2:] for _, row in objects]
+        self._files = Files.of(
+            [folder.path + folder.files.names[row] if folder else row for folder, row in images],
+            [folder.files.facts[row].tolist() if folder else NOT_THERE for folder, row in images],
+        )
+        self._samples = {
+            cells: sample(cells.split(_JOIN, columns.OWN_CELLS)[-1]) for cells in dict.fromkeys(self._cells)
+        }
         self.samples = tuple(dict.fromkeys(filter(None, self._samples.values())))
-        text = _JOIN.join(chain.from_iterable(rows))
+        text = _JOIN.join(self._ids + self._cells)
         self.fingerprint = fingerprint(source, self._files.state(), text, repr(self.samples))
 
     def items(self) -> Iterator[Item]:
         faults: dict[str, str] = {}
-
-        @cache
-        def describe(cells: str) -> tuple[str | None, dict[str, object]]:
-            *own, shared = cells.split(_JOIN, columns.SAMPLE_START - 2)
-            return columns.describe(list(map(tidy, own)), self._samples[shared], faults)
-
+        described = {
+            cells: columns.describe(list(map(tidy, cells.split(_JOIN)[: columns.OWN_CELLS])), sample, faults)
+            for cells, sample in self._samples.items()
+        }
         with self._store.reader() as reader:
-            for (name, row), (path, facts) in zip(self._rows, self._files, strict=True):
-                label, metadata = describe(row.split(_JOIN, 2)[2])
+            for name, cells, (path, facts) in zip(self._ids, self._cells, self._files, strict=True):
+                label, metadata = described[cells]
                 yield Item(name, label, partial(load_image, reader, path, facts), metadata)
         for fault in faults.values():
             logger.warning("%s: %s, and is left empty.", self.source, fault)

@@ -30,8 +30,8 @@ _QUANTITIES = (
     "process_particle_pixel_size_mm",  # ZooScan
 )
 WANTED = ("object_id", "img_rank", "img_file_name", *_OF_OBJECT, "sample_id", "acq_id", *_QUANTITIES)
-SAMPLE_START = WANTED.index("sample_id") - 1
-"""How many cells lie between an object's id and those of its sample."""
+OWN_CELLS = len(_OF_OBJECT)
+"""How many of the cells after the image's name are the object's own. The rest are its sample's."""
 
 _AS_NUMBER = re.compile(r"(\d+)(?:[.,]0+)?")
 

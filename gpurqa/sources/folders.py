@@ -1,6 +1,7 @@
 """A source's folders as the formats see them: files to be claimed, each by one format."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, count
@@ -22,8 +23,8 @@ class Folder:
         self.claimed = bytearray(len(files))
         self.is_class = True
         """Whether its name is the label of the plain images in it."""
-        suffixes = [name[name.rfind(".") :].lower() for name in files.names]
-        self._codes = {suffix: code for code, suffix in enumerate(set(suffixes))}
+        self._codes: defaultdict[str, int] = defaultdict(count().__next__)
+        suffixes = (name[name.rfind(".") :].lower() for name in files.names)
         self._suffixes = np.fromiter(map(self._codes.__getitem__, suffixes), np.int32, len(files))
 
     def unclaimed(self, *suffixes: str) -> list[int]:

@@ -21,7 +21,8 @@ from gpurqa.sources.units import Unit
 from gpurqa.sources.zip_index import ZipTree
 from gpurqa.sources.zips import Zip
 
-_FOLDERS_KEPT = 64
+_FOLDERS_KEPT = 1024
+_ZIPS_KEPT = 8
 
 
 class Masks:
@@ -117,8 +118,8 @@ class _Shelf:
     def __init__(self, tree: Tree, name: str) -> None:
         self._tree, self._name = tree, name
         self._contents = lru_cache(_FOLDERS_KEPT)(self._list)
-        self._inner = lru_cache(_FOLDERS_KEPT)(self._open)
-        self._folder = lru_cache(_FOLDERS_KEPT)(self._walk)
+        self._inner = lru_cache(_ZIPS_KEPT)(self._open)
+        self._folder = lru_cache(_ZIPS_KEPT)(self._walk)
 
     def find(self, item_id: str) -> _Mask:
         """Find an object's mask."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gpurqa.errors import GpurqaError, Status, Unmeasurable
 
@@ -36,7 +36,7 @@ class Files:
     facts: NDArray[np.int64]
 
     @classmethod
-    def of(cls, names: list[str], facts: Sequence[int] | Sequence[Sequence[int]]) -> Self:
+    def of(cls, names: list[str], facts: ArrayLike) -> Self:
         """Build from names and their facts, in rows or flat."""
         return cls(names, np.asarray(facts, dtype=np.int64).reshape(-1, FACTS))
 

@@ -1,7 +1,6 @@
 """Tables as instruments write them and as people save them from a spreadsheet."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -40,9 +39,20 @@ def column_key(title: str) -> str:
 
 
 def tidy(cell: str) -> str:
-    """Take the padding off a cell, and the `="…"` that keeps it text in a spreadsheet."""
+    """Take off a cell's padding and quotes, and the `=` before them that keeps it text in a spreadsheet."""
     cell = cell.strip().strip("\ufeff\u200b").replace("\u00a0", " ")
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+    if cell[-1:] == '"' and cell[:-1].startswith(('"', '="')):
+        return cell.removeprefix("=")[1:-1].replace('""', '"').strip()
+    return cell
+
+
+def _lines(block: bytes) -> list[str]:
+    text = to_text(block)
+    return (
+        (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
+        .removesuffix("\n")
+        .split("\n")
+    )
 
 
 class Table:
@@ -68,7 +78,7 @@ class Table:
     def __init__(
         self, blocks: Iterable[bytes], columns: Columns, required: int, bare_pair: bool = False
     ) -> None:
-        lines = chain.from_iterable(io.StringIO(to_text(block), newline=None) for block in blocks)
+        lines = chain.from_iterable(map(_lines, blocks))
         head = list(islice(lines, HEADER_LINES))
         self._names = [{name, *others} for name, others in columns.items()]
         self._columns = list(columns)
@@ -87,15 +97,16 @@ class Table:
         return ((line, list(map(tidy, cells))) for line, cells in self.untidy())
 
     def untidy(self) -> Iterator[tuple[int, Sequence[str]]]:
-        """Yield rows with their cells' padding. Blanks, comments, titles and types are left out."""
+        """Yield rows with padding and quotes. Blanks, comments, titles and types are left out."""
         pick: Callable[[list[str]], Sequence[str]] = itemgetter(*self._places)
-        width, first = len(self.header), self._places[0]
+        width, first, has_tabs = len(self.header), self._places[0], self.delimiter == "\t"
         not_data = {"", *_TYPES, self.header[first]}
-        lines, number = enumerate(self._lines, self._skipped + 1), 0
+        lines = enumerate(self._lines, self._skipped + 1)
         for number, line in lines:
             cells = line.split(self.delimiter)
-            if '"' in line:
-                cells = self._unquote(number, line, cells, lines)
+            # An export quotes every cell between its tabs. The few that are wanted can be left to `tidy`.
+            if '"' in line and not (has_tabs and len(cells) == width and line.count('"') % 2 == 0):
+                cells = self._unquote(number, line, lines)
             if len(cells) < width:
                 if len(cells) == 1 and line.startswith(("#", "```")):
                     continue
@@ -106,34 +117,26 @@ class Table:
                     f"{self.delimiter!r} in it needs quotes"
                 )
             cells.append("")  # for the columns that are absent, whose place is -1
-            if cells[first].strip().lower() not in not_data or self._is_data(cells, pick(cells)):
+            if cells[first].strip(' "').lower() not in not_data or self._is_data(cells, pick(cells)):
                 yield number, pick(cells)
 
     def _is_data(self, cells: list[str], wanted: Sequence[str]) -> bool:
         is_header = list(map(column_key, cells[: len(self.header)])) == self.header
         return not is_header and any(tidy(cell).lower() not in ("", *_TYPES) for cell in wanted)
 
-    def _unquote(
-        self, number: int, line: str, cells: list[str], rest: Iterator[tuple[int, str]]
-    ) -> list[str]:
+    def _unquote(self, number: int, line: str, rest: Iterator[tuple[int, str]]) -> list[str]:
         """Split a line that has quotes, and take further lines if a quoted cell goes on."""
-        if self.delimiter == "\t" and len(cells) == len(self.header) and line.count('"') % 2 == 0:
-            for place in self._places:  # an export quotes every cell, and few of them are wanted
-                cell = cells[place].strip()
-                if place >= 0 and cell[:1] == cell[-1:] == '"':
-                    cells[place] = cell[1:-1].replace('""', '"')
-            return cells
-        taken = [line]
+        taken = [line + "\n"]
 
         def further() -> Iterator[str]:
             for _, more in islice(rest, HEADER_LINES):
-                taken.append(more)
-                yield more
+                taken.append(more + "\n")
+                yield taken[-1]
             raise GpurqaError(f"line {number} opens a quote that is never closed")
 
         try:
             cells = next(
-                csv.reader(chain([line], further()), delimiter=self.delimiter, skipinitialspace=True)
+                csv.reader(chain(taken[:1], further()), delimiter=self.delimiter, skipinitialspace=True)
             )
             if len(taken) > 1:  # stray quotes would swallow the rows between them
                 next(csv.reader(taken, delimiter=self.delimiter, skipinitialspace=True, strict=True))

@@ -6,10 +6,10 @@ directory in every process. So `zip_index` parses the directory once, and member
 
 from __future__ import annotations
 
+import bz2
 import io
 import lzma
 import os
-import shutil
 import struct
 import tempfile
 import threading
@@ -32,6 +32,7 @@ from gpurqa.sources.stores import (
 )
 
 MAX_NESTING = 3
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _LOCAL = struct.Struct("<4s22xHH")
 
 
@@ -144,28 +145,36 @@ class _Window(io.RawIOBase):
 def _expand(archive: Zip, facts: tuple[int, ...], process: int) -> _Window:
     """Expand a member for seeking, into memory or past 32 MiB a nameless temporary file.
 
-    The last few are kept, since a worker's next unit is likely to need the same nested zip.
+    The last few are kept, since a worker's next unit is likely to need the same nested zip. `process` keeps
+    a forked process from sharing their positions.
     """
-    info = zipfile.ZipInfo()
-    info.file_size, info.CRC, _, info.compress_size, info.compress_type = facts
-    if info.compress_type not in (
-        zipfile.ZIP_STORED,
-        zipfile.ZIP_DEFLATED,
-        zipfile.ZIP_BZIP2,
-        zipfile.ZIP_LZMA,
-    ):
-        raise Unmeasurable(Status.UNREADABLE, f"zip method {info.compress_type} is not supported: unpack it")
+    size, crc, _, packed, method = facts
+    if method not in _METHODS:
+        raise Unmeasurable(Status.UNREADABLE, f"zip method {method} is not supported: unpack the zip")
     with ExitStack() as on_failure, archive.reader() as reader:
         copy = on_failure.enter_context(tempfile.SpooledTemporaryFile(32 * 2**20))
-        reader.seek_member(facts)
+        member = _unpacking(io.BufferedReader(_Window(reader.file, reader.seek_member(facts), packed)), facts)
+        found = 0
         try:
-            shutil.copyfileobj(
-                zipfile.ZipExtFile(reader.file, "r", info), copy, 4096 if info.compress_type > 8 else 2**20
-            )
-        except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError) as error:
+            while copy.tell() <= size and (
+                block := member.read(4096 if method == zipfile.ZIP_LZMA else 2**20)
+            ):
+                copy.write(block)
+                found = zlib.crc32(block, found)
+        except (zlib.error, lzma.LZMAError, EOFError, OSError) as error:
             if getattr(error, "errno", None):  # bzip2 reports damage as an OSError without one
                 raise
             raise damaged(error) from None
-        window = _Window(copy, 0, info.file_size)
+        if (copy.tell(), found) != (size, crc):
+            raise damaged("a file fails its checksum")
+        window = _Window(copy, 0, size)
         weakref.finalize(window, on_failure.pop_all().close)
     return window
+
+
+def _unpacking(packed: IO[bytes], facts: Sequence[int]) -> io.BufferedIOBase:
+    if facts[-1] == zipfile.ZIP_BZIP2:
+        return bz2.BZ2File(packed)  # zipfile would let one read expand without bound
+    info = zipfile.ZipInfo()
+    info.file_size, _, _, info.compress_size, info.compress_type = facts
+    return zipfile.ZipExtFile(packed, "r", info)

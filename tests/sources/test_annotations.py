@@ -107,7 +107,8 @@ def test_the_most_exact_id_wins():
         "01,1250,0.25,10.6,2024-03-25T14:30Z,NA,-54.125",
         "Sample\nSample ID;Volume (L);Fraction;Pixel size [µm];Date;Time;Latitude\n"
         "01;1,250;1/4;10,6;25.03.2024;14:30;−54,125",
-        'name,volume_ml,fraction,pixel_size_mm,datetime,lat\n01,"1,250.0",25%,0.0106,3/25/2024 2:30 PM,-54.125',
+        "name,volume_ml,fraction,pixel_size_mm,datetime,lat\n"
+        '01,"1,250.0",25%,0.0106,3/25/2024 2:30 PM,-54.125',
     ],
 )
 def test_samples(saved, data):

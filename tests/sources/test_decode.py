@@ -47,6 +47,16 @@ def test_alpha_and_sixteen_bits(kind):
         np.testing.assert_array_equal(decode(data), deep, strict=True)
 
 
+def test_bmp_with_a_full_palette_or_stored_from_the_top():
+    palette = Image.fromarray(GREY).convert("P")
+    palette.putpalette(RGB.tobytes()[:768])
+    np.testing.assert_array_equal(decode(encoded(palette, "BMP")), np.array(palette.convert("RGB")))
+    for pixels in (GREY, RGB):
+        data = bytearray(encoded(pixels, "BMP"))
+        struct.pack_into("<i", data, 22, -len(pixels))
+        np.testing.assert_array_equal(decode(bytes(data)), pixels[::-1])
+
+
 def test_tiff_layouts():
     real = GREY / np.float32(7)
     np.testing.assert_array_equal(decode(tiff(real, byteorder=">")), real, strict=True)

@@ -52,10 +52,11 @@ def mutations(data):
         yield bytes(changed)
 
 
+@pytest.mark.parametrize("shape", [(8, 8), (8, 8, 3)])
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF", "TIFF tiff_lzw", "TIFF jpeg"])
-def test_images(kind, capfd):
+def test_images(kind, shape, capfd):
     kind, _, compression = kind.partition(" ")
-    pixels = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     for data in mutations(encoded(pixels, kind, **({"compression": compression} if compression else {}))):
         with suppress(Unmeasurable):
             image = decode(data)

@@ -1,6 +1,8 @@
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from gpurqa.errors import Status
 from tests.sources.making import flat, prints, rows, samples, write
@@ -59,3 +61,10 @@ def test_changed_telemetry_changes_the_fingerprint(tmp_path, caplog):
     assert prints(tmp_path) != before
     assert {row.status for row in rows(tmp_path)} == {Status.OK}
     assert "070313.tmd" in caplog.text
+
+
+def test_a_real_picture(data):
+    [path] = (data / "instruments/loki").glob("20130825 070313*")
+    [row] = rows(path)
+    np.testing.assert_array_equal(row.pixels, np.array(Image.open(path)))
+    assert row.metadata["time"] == datetime(2013, 8, 25, 7, 3, 13, 94_000, tzinfo=UTC)
