@@ -25,6 +25,7 @@ def extract(
     m: options.M = 6,
     tau: options.Tau = 6,
     eps: options.Eps = 3.0,
+    rate: options.Rate = None,
     theiler: options.Theiler = 1,
     lmin: options.Lmin = 2,
     vmin: options.Vmin = 2,

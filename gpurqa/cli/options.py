@@ -50,6 +50,7 @@ Footer = Annotated[int | None, _option(_SEGMENTATION, "Rows to cut from the bott
 M = Annotated[int, _option(_RECURRENCE, "The embedding dimension.", "--m")]
 Tau = Annotated[int, _option(_RECURRENCE, "The embedding delay, in outline points.")]
 Eps = Annotated[float, _option(_RECURRENCE, "The recurrence threshold.")]
+Rate = Annotated[float | None, _option(_RECURRENCE, "A fixed recurrence rate, such as 0.1, in place of eps.")]
 Theiler = Annotated[int, _option(_RECURRENCE, "Diagonals left out of lines; 1 is the main one.")]
 Lmin = Annotated[int, _option(_RECURRENCE, "The shortest diagonal line.")]
 Vmin = Annotated[int, _option(_RECURRENCE, "The shortest vertical line.")]

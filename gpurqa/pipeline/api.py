@@ -78,6 +78,7 @@ def extract_to(
     m: int = Parameters.m,
     tau: int = Parameters.tau,
     eps: float = Parameters.eps,
+    rate: float | None = None,
     theiler: int = Parameters.theiler,
     lmin: int = Parameters.lmin,
     vmin: int = Parameters.vmin,
@@ -113,7 +114,7 @@ def extract_to(
         In µm. It overrides the instrument's, and gives way to that of `samples`.
     background, threshold, footer
         See `gpurqa.outline.options.Segmentation`.
-    m, tau, eps, theiler, lmin, vmin, zscore, circular, norm
+    m, tau, eps, rate, theiler, lmin, vmin, zscore, circular, norm
         See `quantify`.
     progress : callable, optional
         Called with a `Progress` whenever a part is done.
@@ -126,7 +127,7 @@ def extract_to(
     settings = Settings(
         catalogue.resolve(features),
         Segmentation(background, threshold, footer),
-        Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm),
+        Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate),
     )
     return run(
         source,

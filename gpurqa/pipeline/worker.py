@@ -60,14 +60,14 @@ def run_task(expected: str, job_name: str, task: bytes) -> Any:
 def _prepare(job_name: str) -> "Job":
     from distributed import Variable, get_client
 
-    from gpurqa import backends
     from gpurqa.pipeline.threads import use_one_thread
 
     job: Job = pickle.loads(Variable(job_name, client=get_client()).get(timeout="60s"))
     if not job.started_here():
         use_one_thread()
-        if backends.resolve(job.backend) == "cuda":
-            gpu.use(*deal(*(place or _place_on_host()), gpu.device_count()))
+        # Before the back end is resolved, whose trial kernel would open a context on the first GPU.
+        if job.backend in ("auto", "cuda") and (devices := gpu.device_count()):
+            gpu.use(*deal(*(place or _place_on_host()), devices))
     return job
 
 

@@ -29,6 +29,7 @@ def quantify(
     m: int = 6,
     tau: int = 6,
     eps: float = 3.0,
+    rate: float | None = None,
     theiler: int = 1,
     lmin: int = 2,
     vmin: int = 2,
@@ -50,6 +51,9 @@ def quantify(
         A vector is `m` samples, `tau` apart.
     eps
         Two vectors recur if their distance is strictly below this.
+    rate
+        In place of `eps`, a recurrence rate between 0 and 1. Each series gets the least eps at which that
+        share of the cells off the main diagonal recurs. Equal distances can make the share larger.
     theiler
         The RQA measures leave out cells with |i - j| < theiler. The eyes do not.
     lmin, vmin
@@ -81,7 +85,7 @@ def quantify(
        l_max  eye_count
     0  199.0        2.0
     """
-    parameters = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm)
+    parameters = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate)
     given, chosen = gather(series, lengths), _choose(backend)
     _check_lengths(given, parameters, load_engine(chosen).MAX_LENGTH, f"the {chosen} back end")
     values, failed = measure_series(given, parameters, chosen)
@@ -102,6 +106,7 @@ def recurrence_plot(
     m: int = 6,
     tau: int = 6,
     eps: float = 3.0,
+    rate: float | None = None,
     zscore: bool = True,
     circular: bool = True,
     norm: str = "euclidean",
@@ -124,7 +129,7 @@ def recurrence_plot(
            [1, 1, 0],
            [0, 0, 1]])
     """
-    parameters = Parameters(m=m, tau=tau, eps=eps, zscore=zscore, circular=circular, norm=norm)
+    parameters = Parameters(m=m, tau=tau, eps=eps, zscore=zscore, circular=circular, norm=norm, rate=rate)
     given, chosen = gather(series, lengths), _choose(backend)
     longest = min(load_engine(chosen).MAX_LENGTH, MAX_PLOT_LENGTH)
     _check_lengths(given, parameters, longest, f"recurrence_plot on the {chosen} back end")

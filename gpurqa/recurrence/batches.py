@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gpurqa.arrays import Array, namespace, to_host
 from gpurqa.errors import GpurqaError
 from gpurqa.recurrence.parameters import MAX_MAGNITUDE, Parameters
+from gpurqa.recurrence.rate import with_rate
 from gpurqa.recurrence.tallies import Batch, Engine
 
 Indices = NDArray[np.int64]
@@ -73,7 +74,8 @@ def prepare(chunk: Chunk, rows: Indices, engine: Engine, parameters: Parameters)
         samples *= used
         deviation = xp.sqrt(engine.ordered_sums(samples * samples) / xp.maximum(count - 1, 1))
         samples /= xp.where((lowest < highest) & (deviation > 0), deviation, np.inf)[:, None]
-    return Batch(samples, sizes.ravel(), xp.full(len(rows), parameters.eps))
+    batch = Batch(samples, sizes.ravel(), xp.full(len(rows), parameters.eps))
+    return batch if parameters.rate is None else with_rate(batch, parameters.rate, engine, parameters)
 
 
 def _refuse_values(series: NDArray[np.float64], position: int) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from gpurqa.backends import usable_cores
 from gpurqa.jit import jit
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.cpu_eyes import SCRATCH_ROWS, find_eyes
-from gpurqa.recurrence.cpu_lines import clear_band, count_columns, count_diagonals, count_runs
+from gpurqa.recurrence.cpu_lines import census, clear_band, count_columns, count_diagonals
 from gpurqa.recurrence.cpu_plot import build_plot, row_stride
 from gpurqa.recurrence.parameters import NORMS, Parameters
 from gpurqa.recurrence.simd import pointer
@@ -28,6 +28,7 @@ _BATCH_CELLS = 1 << 27  # keeps batches short enough to share out among cores
 _HUGE_LENGTH = 16_384  # a plot past 32 MiB; two at a time bound the memory, however many cores there are
 _huge_plots = threading.Semaphore(2)
 _thread_limit: int | None = None
+_stride = row_stride.py_func  # type: ignore[attr-defined]
 
 
 def limit_threads(count: int | None) -> None:
@@ -37,7 +38,6 @@ def limit_threads(count: int | None) -> None:
 
 
 def threads() -> int:
-    """Say how many batches to work on at once."""
     return _thread_limit or usable_cores()
 
 
@@ -55,52 +55,50 @@ def plot(batch: Batch, parameters: Parameters) -> NDArray[np.bool_]:
     width = batch.samples.shape[1] - parameters.span
     plots = np.zeros((len(batch.sizes), width, width), np.uint8)
     for row, n in enumerate(batch.sizes.tolist()):
-        # With a budget of no runs, the kernel stops once it has the bits.
-        _, bits = _run(Batch(*(field[row : row + 1] for field in batch)), parameters, max_runs=0)
-        stride = row_stride.py_func(n)  # type: ignore[attr-defined]
-        rows = bits[stride : (n + 1) * stride].reshape(n, stride).view(np.uint8)
+        bits = _run(Batch(*(field[row : row + 1] for field in batch)), parameters, max_runs=0).bits
+        rows = bits[_stride(n) : (n + 1) * _stride(n)].reshape(n, -1).view(np.uint8)
         for top in range(0, n, 1024):
             part = np.unpackbits(rows[top : top + 1024], axis=1, count=n, bitorder="little")
             plots[row, top : top + len(part), :n] = part
     return plots.view(np.bool_)
 
 
+def black_cells(batch: Batch, parameters: Parameters) -> Words:
+    return _run(batch, parameters, max_runs=0).black_cells
+
+
 def tally(batch: Batch, parameters: Parameters) -> Tallies:
-    huge = batch.samples.shape[1] - parameters.span > _HUGE_LENGTH
-    turn: AbstractContextManager[Any] = _huge_plots if huge else nullcontext()
-    with turn:
-        return _run(batch, parameters, limits.MAX_RUNS)[0]
+    return _run(batch, parameters, limits.MAX_RUNS).tallies
 
 
-def _run(batch: Batch, parameters: Parameters, max_runs: int) -> tuple[Tallies, Words]:
-    """Return the tallies, and the bits of the batch's last plot, after a row of zeros."""
+class _Counted(NamedTuple):
+    tallies: Tallies
+    black_cells: Words
+    bits: Words
+    """The batch's last plot, after a row of zeros."""
+
+
+def _run(batch: Batch, parameters: Parameters, max_runs: int) -> _Counted:
+    """Call the kernel. With a budget of no runs, it stops at each plot's bits and their count."""
     count, columns = batch.samples.shape
     width = columns - parameters.span
     histograms = np.zeros((5, count, width + 1), np.int64)
-    totals = np.zeros((4, count), np.int64)
-    bits = _aligned((width + 2) * row_stride.py_func(width), np.int64)  # type: ignore[attr-defined]
+    totals = np.zeros((5, count), np.int64)
+    bits = _aligned((width + 2) * _stride(width), np.int64)
     floats = _aligned(64 * parameters.m + columns + 64, np.float32)
     scratch = _aligned(max(SCRATCH_ROWS * (width + 8), 64), np.int64)
     embedding = (parameters.m, parameters.tau, NORMS.index(parameters.norm))
-    eye_sizes = _tally(
-        *batch,
-        embedding,
-        parameters.theiler,
-        parameters.circular,
-        max_runs,
-        bits,
-        floats,
-        scratch,
-        histograms,
-        totals,
-    )
+    rules = (parameters.theiler, parameters.circular, max_runs)
+    turn: AbstractContextManager[Any] = _huge_plots if width > _HUGE_LENGTH else nullcontext()
+    with turn:
+        eye_sizes = _tally(*batch, embedding, *rules, bits, floats, scratch, histograms, totals)
     diagonals, verticals, gaps, degrees, walks = histograms
-    refused, onset_span, onset_steps, eye_counts = totals
+    refused, onset_span, onset_steps, eye_counts, ones = totals
     tallies = Tallies(
         *(refused, diagonals, verticals, gaps, onset_span, onset_steps),
         *(degrees[:, :width], walks[:, :width], eye_counts, eye_sizes[: eye_counts.sum()]),
     )
-    return tallies, bits
+    return _Counted(tallies, ones, bits)
 
 
 def _aligned(size: int, dtype: type[np.generic]) -> NDArray[Any]:
@@ -147,7 +145,7 @@ def _tally(
         n = sizes[b]
         bits = pointer(bit_buffer, row_stride(n))
         build_plot(pointer(samples, b * samples.shape[1]), n, eps[b], embedding, bits, scaled, block, scratch)
-        runs = count_runs(bits, n)
+        totals[4, b], runs = census(bits, n)
         if runs > max_runs:
             totals[0, b] = 1
             continue

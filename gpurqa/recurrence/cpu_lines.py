@@ -27,12 +27,13 @@ def shifted(word: int, before: int) -> int:
 
 
 @inner
-def count_runs(bits: Pointer, n: int) -> int:
-    """Count the runs of ones in all rows. Each row ends in a zero, so they can be taken as one."""
-    runs = 0
+def census(bits: Pointer, n: int) -> tuple[int, int]:
+    """Count the ones, and their runs in all rows. Each row ends in a zero, so they can be taken as one."""
+    ones = runs = 0
     for word in range(n * row_stride(n)):
+        ones += count_ones((bits[word],))
         runs += count_ones((bits[word] & ~shifted(bits[word], bits[word - 1]),))
-    return runs
+    return ones, runs
 
 
 @inner

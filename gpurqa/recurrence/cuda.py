@@ -25,6 +25,10 @@ def array(values: Array) -> Array:
     return gpu.activate().asarray(values)
 
 
+def threads() -> int:
+    return 1
+
+
 def capacity(width: int, parameters: Parameters) -> int:
     each = 128 * _tiles(width) ** 2 + _ROW_BYTES * (width + parameters.span + 1)
     return max(1, gpu.memory_budget() // each)
@@ -42,6 +46,13 @@ def plot(batch: Batch, parameters: Parameters) -> Array:
     cells = plots.xp.zeros((plots.count, plots.width, plots.width), np.bool_)
     plots.run("unpack", plots.bits, cells)
     return cells
+
+
+def black_cells(batch: Batch, parameters: Parameters) -> Array:
+    plots = _Plots(batch, parameters)
+    totals = plots.xp.zeros(plots.count, np.int64)
+    plots.run("black_cells", plots.bits, totals)
+    return totals
 
 
 def tally(batch: Batch, parameters: Parameters) -> Tallies:

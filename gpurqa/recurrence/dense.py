@@ -18,6 +18,10 @@ MAX_LENGTH = 8_192
 array = to_host
 
 
+def threads() -> int:
+    return 1
+
+
 def capacity(width: int, parameters: Parameters) -> int:
     return max(1, (1 << 18) // (width + parameters.span))
 
@@ -32,6 +36,10 @@ def plot(batch: Batch, parameters: Parameters) -> Matrix:
     for out, x, n, eps in zip(plots, *batch, strict=True):
         out[:n, :n] = _recurrences(x, n, eps, parameters)
     return plots
+
+
+def black_cells(batch: Batch, parameters: Parameters) -> Counts:
+    return np.array([_recurrences(x, n, eps, parameters).sum() for x, n, eps in zip(*batch, strict=True)])
 
 
 def tally(batch: Batch, parameters: Parameters) -> Tallies:

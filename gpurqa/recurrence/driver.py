@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpurqa.arrays import Array, to_host
 from gpurqa.backends import Backend
-from gpurqa.errors import Status
+from gpurqa.errors import GpurqaError, Status
 from gpurqa.recurrence.batches import Chunk, Indices, buckets, plot_sizes, prepare
 from gpurqa.recurrence.inputs import SeriesSet
 from gpurqa.recurrence.measures import MEASURES, measures
@@ -74,15 +74,18 @@ def for_each_batch(
             try:
                 work(prepare(chunk, rows, engine, parameters), chunk.first + rows)
                 return
-            except MemoryError:
+            except MemoryError as error:
                 if len(rows) == 1:
-                    raise
+                    raise GpurqaError(
+                        f"the {backend} back end has too little memory for one series of "
+                        f"{chunk.lengths[rows[0]]:,} samples ({error}); free some, or use fewer workers"
+                    ) from error
             # Outside the handler, whose traceback would keep the failed batch's buffers alive.
             for half in np.array_split(rows, 2):
                 attempt(half)
 
         groups = list(buckets(sizes, measurable, engine, parameters))
-        threads = min(getattr(engine, "threads", lambda: 1)(), len(groups))
+        threads = min(engine.threads(), len(groups))
         if threads > 1:
             with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(attempt, groups))

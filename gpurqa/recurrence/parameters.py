@@ -38,6 +38,7 @@ class Parameters:
     zscore: bool = True
     circular: bool = True
     norm: str = "euclidean"
+    rate: float | None = None
 
     def __post_init__(self) -> None:
         # Values are stored as plain Python types: kernels and JSON must not see NumPy scalars.
@@ -49,6 +50,12 @@ class Parameters:
         if not isinstance(self.eps, Real) or not 1 / MAX_MAGNITUDE <= float(self.eps) <= MAX_MAGNITUDE:
             raise GpurqaError(f"eps={self.eps!r} must be a positive number, from 1e-100 to 1e100")
         object.__setattr__(self, "eps", float(self.eps))
+        if self.rate is not None:
+            if not isinstance(self.rate, Real) or not 0 < float(self.rate) < 1:
+                raise GpurqaError(f"rate={self.rate!r} must be a share between 0 and 1, such as 0.1")
+            if self.eps != Parameters.eps:
+                raise GpurqaError(f"eps={self.eps!r} and rate={self.rate!r} exclude each other; give one")
+            object.__setattr__(self, "rate", float(self.rate))
         for name in ("zscore", "circular"):
             value = getattr(self, name)
             if not isinstance(value, bool | np.bool_):

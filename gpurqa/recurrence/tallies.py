@@ -55,6 +55,9 @@ class Engine(Protocol):
     def array(self, values: Array) -> Array:
         """Return a NumPy or CuPy array in this back end's memory."""
 
+    def threads(self) -> int:
+        """Say how many batches to work on at once."""
+
     def capacity(self, width: int, parameters: Parameters) -> int:
         """Say how many series of up to `width` vectors fit its memory budget: one at least."""
 
@@ -63,6 +66,9 @@ class Engine(Protocol):
 
     def plot(self, batch: Batch, parameters: Parameters) -> Array:
         """Return R as booleans, (B, W, W)."""
+
+    def black_cells(self, batch: Batch, parameters: Parameters) -> Array:
+        """Count the ones of each R, as int64."""
 
     def tally(self, batch: Batch, parameters: Parameters) -> Tallies:
         """Count. On a `MemoryError` the caller tries again with half the batch."""

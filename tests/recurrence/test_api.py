@@ -117,6 +117,8 @@ def test_a_named_back_end_never_falls_back(monkeypatch):
         ([1], {"m": 200, "tau": 1000}, "m=200 and tau=1000"),
         ([1], {"eps": 0}, "eps=0"),
         ([1], {"eps": np.nan}, "eps=nan"),
+        ([1], {"rate": 10}, "rate=10"),
+        ([1], {"rate": 0.1, "eps": 1}, "eps=1.0 and rate=0.1"),
         ([1], {"theiler": -1}, "theiler=-1"),
         ([1], {"lmin": 0}, "lmin=0"),
         ([1], {"zscore": "no"}, "zscore='no'"),
@@ -175,3 +177,27 @@ def test_logarithms_past_the_table():
         [[1, 65_536, 65_537, 2**26 - 1], np.random.default_rng(0).integers(1, 2**26, 999)]
     )
     np.testing.assert_allclose(measures._log(counts), np.log(counts), rtol=1e-15)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.1, 0.5, 0.999])
+@pytest.mark.parametrize("scale", [1e-40, 1, 1e40])
+def test_a_fixed_rate_keeps_the_nearest_pairs(rate, scale):
+    series = np.random.default_rng(0).lognormal(0, 2, 45) * scale
+    distances = np.abs(series[:, None] - series)
+    farthest = np.sort(distances[np.triu_indices(45, 1)])[math.ceil(round(rate * 990, 9)) - 1]
+    plot = gpurqa.recurrence_plot(series, m=1, zscore=False, rate=rate)
+    np.testing.assert_array_equal(plot, distances <= farthest)
+
+
+def test_a_fixed_rate_is_the_rr_unless_distances_tie():
+    table = gpurqa.quantify([WALKS[2], [0, 1] * 20, [1] * 9], rate=0.1)
+    assert table["rr"].tolist() == pytest.approx([0.1, 19 / 39, 1])
+
+
+def test_too_little_memory_for_one_series_is_explained(monkeypatch):
+    def starved(batch, parameters):
+        raise MemoryError
+
+    monkeypatch.setattr(dense, "tally", starved)
+    with pytest.raises(GpurqaError, match="too little memory for one series of 120 samples"):
+        gpurqa.quantify(WALKS, backend="numpy")

@@ -130,3 +130,10 @@ def test_plots(norm, backend):
     expected = gpurqa.recurrence_plot(series, eps=1.5, norm=norm, backend="numpy")
     for plot, dense in zip(found, expected, strict=True):
         np.testing.assert_array_equal(plot, dense, strict=True)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_a_fixed_rate_gives_the_same_plots(norm, backend):
+    rng = np.random.default_rng(9)
+    series = [make(rng, n) for make in KINDS.values() for n in (1, 2, 70)]
+    assert_same_tallies([*series, np.ones(9)], Parameters(m=3, tau=2, rate=0.15, norm=norm), backend)
