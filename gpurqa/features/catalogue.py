@@ -7,7 +7,7 @@ import numpy as np
 
 from gpurqa.backends import Backend
 from gpurqa.errors import GpurqaError, Status
-from gpurqa.features.featureset import Measured, Measurer
+from gpurqa.features.featureset import Measured, PatchMeasurer
 from gpurqa.outline.shape import Shape
 from gpurqa.recurrence.parameters import Parameters
 
@@ -15,12 +15,38 @@ SETS = {
     "standard": "standard",
     "rqa": "recurrence",
     "esq": "recurrence",
+    "grey": "grey",
+    "levels": "levels",
+    "thickness": "thickness",
+    "texture": "texture",
+    "profile": "profile",
+    "symmetry": "symmetry",
+    "fourier": "fourier",
+    "curvature": "curvature",
+    "hull": "hull",
+    "colour": "colour",
+    "loops": "loops",
 }
 """Each set's module, in the order of a table's columns. The module has a `MEASURER`, and if it serves
 several sets, a dict `COLUMNS` that says which columns belong to each."""
 
 PAPER = ("standard", "rqa", "esq")
-GROUPS = {"paper": PAPER, "default": PAPER, "all": tuple(SETS)}
+DEFAULT = (
+    *PAPER,
+    *(
+        "grey",
+        "levels",
+        "thickness",
+        "texture",
+        "profile",
+        "symmetry",
+        "fourier",
+        "curvature",
+        "hull",
+        "colour",
+    ),
+)
+GROUPS = {"paper": PAPER, "default": DEFAULT, "all": tuple(SETS)}
 
 
 def resolve(features: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -49,15 +75,25 @@ def measure(
     shapes: Sequence[Shape], sets: Sequence[str], parameters: Parameters, backend: Backend
 ) -> Measured:
     """Measure a batch of shapes, giving `columns(sets)`. Sets that share a module share its work."""
-    place = {name: index for index, name in enumerate(columns(sets))}
-    values = np.empty((len(shapes), len(place)))
+    modules = dict.fromkeys(SETS[name] for name in sets)
+    measurers = [import_module(f"gpurqa.features.{module}").MEASURER for module in modules]
+    names = [name for measurer in measurers for name in measurer.columns]
+    values = np.zeros((len(shapes), len(names)))
+    blocks = np.hsplit(values, np.cumsum([len(measurer.columns) for measurer in measurers[:-1]], dtype=int))
     failed: dict[int, Status] = {}
-    for module in dict.fromkeys(SETS[name] for name in sets) if shapes else ():
-        measurer: Measurer = import_module(f"gpurqa.features.{module}").MEASURER
-        measured = measurer.measure(shapes, parameters, backend)
-        for name, column in zip(measurer.columns, measured.values.T, strict=True):
-            if name in place:
-                values[:, place[name]] = column
-        failed = measured.failed | failed
+    one_by_one = []
+    for measurer, block in zip(measurers, blocks, strict=True):
+        if isinstance(measurer, PatchMeasurer):
+            one_by_one.append((measurer.fill, block))
+        elif shapes:
+            block[:], failures = measurer.measure(shapes, parameters, backend)
+            failed = failures | failed
+    if one_by_one:
+        from gpurqa.features.patch import Patch
+
+        for row, patch in enumerate(map(Patch, shapes)):
+            for fill, block in one_by_one:
+                fill(patch, block[row])
     values[list(failed)] = np.nan
-    return Measured(values, failed)
+    place = {name: index for index, name in enumerate(names)}
+    return Measured(values[:, [place[name] for name in columns(sets)]], failed)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from gpurqa.backends import Backend
 from gpurqa.errors import Status
 from gpurqa.outline.shape import Shape
 from gpurqa.recurrence.parameters import Parameters
+
+if TYPE_CHECKING:
+    from gpurqa.features.patch import Patch
 
 
 class Measured(NamedTuple):
@@ -31,3 +34,14 @@ class Measurer:
 
     columns: tuple[str, ...]
     measure: Callable[[Sequence[Shape], Parameters, Backend], Measured]
+
+
+@dataclass(frozen=True)
+class PatchMeasurer:
+    """A function that measures one object on the CPU, under every back end, and the columns that it gives.
+
+    It fills a row of zeros with finite values. The sets of this kind share one `Patch` for each object.
+    """
+
+    columns: tuple[str, ...]
+    fill: Callable[["Patch", NDArray[np.float64]], None]

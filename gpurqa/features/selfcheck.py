@@ -19,6 +19,7 @@ _SETTINGS = {
     "the Euclidean norm": Parameters(),
     "the maximum norm": Parameters(m=3, tau=2, eps=1.0, theiler=0, norm="maximum"),
     "the Manhattan norm": Parameters(m=2, tau=1, eps=1.0, theiler=4, zscore=False, norm="manhattan"),
+    "a fixed recurrence rate": Parameters(m=2, rate=0.1),
 }
 
 

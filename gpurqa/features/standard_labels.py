@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa import gpu
 from gpurqa.arrays import to_host
 from gpurqa.backends import Backend
 from gpurqa.features.standard import LEVELS, ORDERS, Sums
@@ -37,7 +38,7 @@ def count(shapes: Sequence[Shape], backend: Backend) -> Sums:
             return Sums(*on_host.count(shapes))
         # cuCIM's hull is a loop over the regions on the host, and the outline gives it more cheaply.
         hull = [on_host.hull_pixels(shape.outline) for shape in shapes]
-        xp = import_module("cupy")
+        xp = gpu.activate()
     diagonal = [(shape.outline != np.roll(shape.outline, 1, axis=0)).all(axis=1).sum() for shape in shapes]
     moments, weighted, steps = np.hsplit(_count_regions(shapes, xp, measure), [len(ORDERS), 2 * len(ORDERS)])
     return Sums(moments, weighted, steps, np.array(hull, np.float64), np.array(diagonal, np.float64))

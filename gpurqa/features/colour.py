@@ -1,0 +1,82 @@
+"""The set `colour`: the hue of the object's largest piece. All are 0 for a grey image.
+
+With R, G and B from 0 to 1 and S = R + G + B + 0.1, `red` is (R - G)/S and `blue` is (2B - R - G)/2S.
+For each of the two:
+
+- `mean`, `sd`, `p10`, `p50`, `p90`: over the object.
+- `slope`: its covariance with (R + G + B)/3, over that one's deviation.
+- `core`: its mean in a disc round the centroid that has a quarter of the object's area.
+- `rough`: the mean absolute difference between neighbouring pixels.
+
+A large object is sampled on a grid, at about 4,096 pixels or fewer.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa.features.featureset import PatchMeasurer
+from gpurqa.features.patch import Floats, Patch
+from gpurqa.features.summaries import deviation, quantile, ratio
+from gpurqa.jit import inner, jit
+
+_NAMES = ("mean", "sd", "p10", "p50", "p90", "slope", "core", "rough")
+_BINS = 512
+_MOST_PIXELS = 1 << 12  # beyond this, pixels are sampled
+
+
+def _fill(patch: Patch, out: Floats) -> None:
+    shape = patch.shape
+    if shape.pixels.ndim == 3 and shape.pixels.shape[2] >= 3:
+        step = 1 + int((shape.area / _MOST_PIXELS) ** 0.5)
+        sampled = shape.pixels[::step, ::step, :3].astype(np.float32)
+        if shape.pixels.dtype.kind in "iu":
+            sampled /= shape.white if sampled.max() <= shape.white else 65535
+        inside = np.ascontiguousarray(shape.mask[::step, ::step])
+        x, y = shape.centroid
+        _measure(sampled, inside, x / step, y / step, shape.area / step**2, out)
+
+
+@jit
+def _measure(
+    rgb: NDArray[np.float32], mask: NDArray[Any], x0: float, y0: float, area: float, out: Floats
+) -> None:
+    height, width = mask.shape
+    for channel in range(2):
+        histogram = np.zeros(_BINS + 1)
+        n = total = squares = light = light_squares = product = core = in_core = rough = pairs = 0.0
+        for y in range(height):
+            for x in range(width):
+                if not mask[y, x]:
+                    continue
+                hue, level = _hue(rgb, y, x, channel), float(rgb[y, x, 0] + rgb[y, x, 1] + rgb[y, x, 2]) / 3
+                histogram[int((hue + 1) * (_BINS / 2))] += 1
+                n, total, squares = n + 1, total + hue, squares + hue * hue
+                light, light_squares, product = (
+                    light + level,
+                    light_squares + level * level,
+                    product + level * hue,
+                )
+                if ((x - x0) * (x - x0) + (y - y0) * (y - y0)) * 4 * np.pi < area:
+                    core, in_core = core + hue, in_core + 1
+                if x and y and mask[y - 1, x] and mask[y, x - 1]:
+                    rough += abs(hue - _hue(rgb, y - 1, x, channel)) + abs(hue - _hue(rgb, y, x - 1, channel))
+                    pairs += 2
+        if squares == 0:  # grey, stored as colour
+            continue
+        k = channel * len(_NAMES)
+        out[k], out[k + 1] = total / n, deviation(n, total, squares)
+        for index in range(3):
+            out[k + 2 + index] = quantile(histogram, n, 0.1 + 0.4 * index) / (_BINS / 2) - 1
+        out[k + 5] = (product / n - light * total / (n * n)) / (deviation(n, light, light_squares) + 0.01)
+        out[k + 6], out[k + 7] = core / in_core if in_core else total / n, ratio(rough, pairs)
+
+
+@inner
+def _hue(rgb: NDArray[np.float32], y: int, x: int, channel: int) -> float:
+    r, g, b = rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2]
+    return float(min(max((b - (r + g) / 2 if channel else r - g) / (abs(r + g + b) + 0.1), -1.0), 1.0))
+
+
+MEASURER = PatchMeasurer(tuple(f"{hue}_{name}" for hue in ("red", "blue") for name in _NAMES), _fill)

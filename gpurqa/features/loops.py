@@ -1,0 +1,38 @@
+"""The set `loops`: recurrence beyond the paper, on circular series of a fixed length.
+
+Each series has a sample for each of 128 points at equal steps round the outline, and gives the 17 measures of
+`quantify` with m=3, tau=2 and eps=0.8, whatever the paper's plot uses:
+
+- `rim_*`: the grey value at 85% of the way from the centroid to each point.
+- `turn_*`: the bulge of the set `curvature`, at a span of 4.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpurqa.backends import Backend
+from gpurqa.features.curvature import bulges
+from gpurqa.features.featureset import Measured, Measurer
+from gpurqa.features.patch import LOOP_POINTS, Patch
+from gpurqa.outline.shape import Shape
+from gpurqa.recurrence.driver import measure_series
+from gpurqa.recurrence.inputs import gather
+from gpurqa.recurrence.measures import MEASURES
+from gpurqa.recurrence.parameters import Parameters
+
+_PLOT = Parameters(m=3, tau=2, eps=0.8)
+_RIM, _SPAN = 0.85, 4
+
+
+def _measure(shapes: Sequence[Shape], _parameters: Parameters, backend: Backend) -> Measured:
+    series = np.empty((len(shapes), 2, LOOP_POINTS))
+    for (rim, turn), shape in zip(series, shapes, strict=True):
+        loop = Patch(shape).loop
+        x, y = np.rint(loop * _RIM + np.array(shape.centroid)[:, None]).astype(np.intp)
+        rim[:], turn[:] = shape.bright[y, x], bulges(loop, _SPAN)[0]
+    values, _ = measure_series(gather(series.reshape(-1, LOOP_POINTS)), _PLOT, backend)  # no limit is near
+    return Measured(values.reshape(len(shapes), -1), {})
+
+
+MEASURER = Measurer(tuple(f"{series}_{name}" for series in ("rim", "turn") for name in MEASURES), _measure)
