@@ -1,0 +1,1 @@
+"""Pictures, tables and pages that show what was measured and how well it classifies."""
