@@ -10,21 +10,42 @@ from gpurqa.outline.mend import mend
 from gpurqa.outline.noisy import Relief, leading_side, noisy_foreground, relief
 from gpurqa.outline.pieces import Bytes
 from gpurqa.outline.plain import is_plain, plain_foreground
+from gpurqa.outline.pockets import seal_pockets
 from gpurqa.outline.rim import rim_foreground
-from gpurqa.outline.survey import Survey, border, median
+from gpurqa.outline.survey import Survey, border, median, survey
+from gpurqa.outline.trace import Traced, trace
 
+_FRAME = 3  # pixels
 _MIN_CROP = 24  # pixels a side, below which a rim cannot be told from chance
 
 
-def find_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> Bytes:
-    """Give an image of 0 and 1. The object is brighter (`side` 1), darker (-1) or either (0)."""
+def find_object(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> tuple[Bytes, Traced]:
+    """Find and trace the foreground. The object is brighter (`side` 1), darker (-1) or either (0)."""
+    foreground = _foreground(grey, colour, seen, side)
+    found = trace(foreground)
+    if found.area > 0.85 * grey.size and (inner := _within_frame(grey, colour, side)) is not None:
+        foreground, found = inner, trace(inner)
+    return foreground, trace(foreground) if seal_pockets(foreground, found) else found
+
+
+def _within_frame(grey: Bytes, colour: Bytes | None, side: int) -> Bytes | None:
+    """Segment again inside the border, in case that was a line drawn round the picture and no ground."""
+    if min(grey.shape) < _MIN_CROP:
+        return None
+    inside = np.s_[_FRAME:-_FRAME, _FRAME:-_FRAME]
+    grey = grey[inside].copy()
+    foreground = _foreground(grey, None if colour is None else colour[inside].copy(), survey(grey), side)
+    return np.pad(foreground, _FRAME, mode="edge") if 0.02 < foreground.mean() < 0.8 else None
+
+
+def _foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> Bytes:
     if is_plain(seen):
         foreground = plain_foreground(grey, colour, seen, side)
         mend(foreground, 4)
     else:
         found = relief(grey)
         if (pure := _ground_behind(grey, seen, found.sigma)) is not None:
-            return find_foreground(grey, None, seen._replace(ground=pure, noise=0.0), side)
+            return _foreground(grey, None, seen._replace(ground=pure, noise=0.0), side)
         if _is_mottled_crop(grey, found.sigma):
             inside = rim_foreground(grey if colour is None else colour, side or leading_side(found))
             if inside is not None:

@@ -45,12 +45,12 @@ def find_marks(grey: Bytes, seen: Survey, find_footer: bool) -> Marks:
             labelled |= len(scale) > 1
             for box in scale:
                 stains[box.grown(_STAIN).slices] = _BLOT
+        brackets = find_brackets(ink, contrast, bool(scales))
         if scales and find_footer and seen.noise < 1:
             lowest = max(map(enclosing, scales), key=lambda box: box.bottom)
-            rows = min(rows, _above_scale(grey, ground, stains, lowest))
-        brackets = find_brackets(ink[:rows], contrast, bool(scales))
+            rows = min(rows, _above_scale(grey, ground, stains, lowest, brackets is not None))
         if brackets is not None:
-            stains[:rows][brackets > stains[:rows]] = _STROKE[side]
+            stains[brackets > stains] = _STROKE[side]
     return Marks(rows, stains[:rows] if cv2.countNonZero(stains[:rows]) else None, labelled)
 
 
@@ -84,7 +84,7 @@ def _above_band(grey: Bytes, tolerance: int) -> int:
     return height
 
 
-def _above_scale(grey: Bytes, ground: int, stains: Bytes, scale: Box) -> int:
+def _above_scale(grey: Bytes, ground: int, stains: Bytes, scale: Box, bracketed: bool) -> int:
     """Give the rows above a scale's footer, or all rows if the picture goes on beside or below it."""
     height = len(grey)
     top = scale.top - _STAIN
@@ -99,7 +99,7 @@ def _above_scale(grey: Bytes, ground: int, stains: Bytes, scale: Box) -> int:
     used = np.flatnonzero(held)
     end = start + int(used[-1]) + 1 if len(used) else 0
     # An object that the footer cuts off ends in a straight line. One that ends by itself tapers.
-    cut_off = len(used) > 3 and held[used[-1]] >= max(5, 0.9 * held[used[-1] - 3])
+    cut_off = not bracketed and len(used) > 3 and held[used[-1]] >= max(5, 0.9 * held[used[-1] - 3])
     usual = height - _USUAL_FOOTER
     if not (0 < usual <= top and end <= usual):
         return end if cut_off else top

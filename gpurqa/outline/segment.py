@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpurqa.errors import Status, Unmeasurable
-from gpurqa.outline.foreground import find_foreground
+from gpurqa.outline.foreground import find_object
 from gpurqa.outline.grey import Picture, as_image, as_mask, as_picture, eight_bit
 from gpurqa.outline.marks import find_marks, paint_out
 from gpurqa.outline.options import Segmentation
 from gpurqa.outline.pieces import Bytes
-from gpurqa.outline.pockets import seal_pockets
 from gpurqa.outline.shape import Shape
 from gpurqa.outline.survey import Survey, border, median, survey
 from gpurqa.outline.trace import Traced, trace
@@ -74,10 +73,7 @@ def find_shape(
     elif seen.two_valued and (seen.low < seen.high or picture.colour is None):
         foreground = _other_value(grey, seen, side)
     else:
-        foreground = find_foreground(grey, picture.colour, seen, side)
-        found = trace(foreground)
-        if not seal_pockets(foreground, found):
-            return _shape(image, picture, seen, foreground, found, side)
+        return _shape(image, picture, seen, *find_object(grey, picture.colour, seen, side), side)
     return _shape(image, picture, seen, foreground, trace(foreground), side)
 
 

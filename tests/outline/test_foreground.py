@@ -135,3 +135,10 @@ def test_a_grain_on_a_mottled_ground(axes):
 def test_an_animal_that_is_not_round_keeps_its_form_on_a_mottled_ground():
     hook = cv2.ellipse(np.zeros((140, 150), np.uint8), (75, 70), (52, 48), 0, 50, 310, 1, 18) > 0
     assert overlap(find_shape(mottled(hook, (70, 60, 50))).mask, hook) > 0.8
+
+
+@pytest.mark.parametrize(("ground", "tone", "noise", "line"), [(180, 90, 3, 255), (255, 90, 0, 0)])
+def test_a_line_round_the_picture_is_not_its_ground(ground, tone, noise, line):
+    image = photograph(TRUTH, ground, tone, noise)
+    image[[0, -1]] = image[:, [0, -1]] = line
+    assert overlap(find_shape(image).mask, TRUTH) > 0.8

@@ -89,6 +89,7 @@ def test_brackets_that_touch_the_animal(footer, tone):
     image[16, 16:30] = image[16:30, 16] = image[44, 31:45] = image[31:45, 44] = 0
     shape = find_shape(with_footer(image) if footer else image)
     assert overlap(shape.foreground, egg) > 0.93
+    assert not shape.touches_border
     assert shape.bright.max() < 200
 
 
