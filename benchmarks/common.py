@@ -1,16 +1,23 @@
-"""What the benchmarks share: real data, real outlines, and a timer."""
+"""What the benchmarks share: real data, real outlines, timers and tables."""
 
 import os
+import subprocess
+import sys
 import time
 import zipfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 from gpurqa.errors import Unmeasurable
 from gpurqa.outline.segment import find_shape
+from gpurqa.pipeline.threads import use_one_thread
 from gpurqa.sources.decode import decode
 
 SETS = ("ndsb", "zooscan", "ifcb4", "darkfield", "mpeg7", "pollen")
@@ -68,3 +75,55 @@ def generated_outline(n: int, rng: np.random.Generator) -> np.ndarray:
     angle = np.linspace(0, 2 * np.pi, n, endpoint=False)
     lobes = sum(rng.normal() / k * np.cos(k * angle + rng.uniform(0, 2 * np.pi)) for k in range(2, 16))
     return lobes + rng.normal(0, 3 / n, n)
+
+
+def use_one_core() -> None:
+    """Keep this process, and those that it starts, to one core where the system can, and to one thread."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    use_one_thread()
+
+
+class Finished(NamedTuple):
+    seconds: float
+    peak_mib: float
+    """Of the process itself, without its children."""
+    output: str
+
+
+def run_python(*arguments: object, **environment: str) -> Finished:
+    """Run Python to its end, start-up included. A failure raises."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    with process, ThreadPoolExecutor(1) as pool:
+        reading, watched, peak = pool.submit(process.stdout.read), psutil.Process(process.pid), 0
+        while not wait([reading], 0.02).done:
+            with suppress(psutil.Error):
+                peak = max(peak, watched.memory_info().rss)
+    if process.returncode:
+        raise RuntimeError(f"{arguments} failed:\n{reading.result()}")
+    return Finished(time.perf_counter() - start, peak / 2**20, reading.result())
+
+
+def command(*arguments: object, **environment: str) -> Finished:
+    """Run a gpurqa command."""
+    return run_python("-m", "gpurqa", *arguments, **environment)
+
+
+def print_row(*cells: object) -> None:
+    """Print a row of a Markdown table."""
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_heading(title: str, *columns: str) -> None:
+    """Start a Markdown table."""
+    print(f"\n## {title}\n")
+    print_row(*columns)
+    print("|" + "---|" * len(columns))
