@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa import gpu
 from gpurqa.arrays import Array
 from gpurqa.backends import Backend
 from gpurqa.errors import GpurqaError
@@ -63,7 +64,7 @@ class Fitting:
 
     def to_device(self, array: NDArray[Any]) -> Array:
         """Put an array where the back end computes."""
-        return import_module("cupy").asarray(array) if self.backend == "cuda" else array
+        return gpu.activate().asarray(array) if self.backend == "cuda" else array
 
 
 class Method(Protocol):

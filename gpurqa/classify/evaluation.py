@@ -67,7 +67,8 @@ class Evaluation:
     @property
     def fold_accuracies(self) -> list[float]:
         """The accuracy of each fold of each repeat."""
-        return self._right.groupby([self.predictions["repeat"], self.predictions["fold"]]).mean().tolist()
+        by_fold = self._right.astype(float).groupby([self.predictions["repeat"], self.predictions["fold"]])
+        return by_fold.mean().tolist()
 
     @property
     def accuracy_sd(self) -> float | None:

@@ -158,7 +158,7 @@ def _read_finite(
         values = feature_matrix(batch, names)
         keep = used[start : start + len(batch)]
         keep &= np.isfinite(values).all(axis=1)
-        count = np.count_nonzero(keep)
+        count = int(keep.sum())
         x[filled : filled + count] = values[keep]
         start, filled = start + len(batch), filled + count
     return x[:filled], used

@@ -19,11 +19,9 @@ HIDDEN = (384, 384)
 LEARNING_RATE = 3e-3
 WARM_UP = 0.05
 """The share of the steps over which the learning rate rises. It then falls to 0 along a cosine."""
-WEIGHT_DECAY = 0.1
+WEIGHT_DECAY = 0.4
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.99
 DROPOUT = 0.2
-INPUT_NOISE = 0.3
-"""The deviation of the noise added to inputs whose mean square is 1."""
 LABEL_SMOOTHING = 0.05
 NOISE_POOL = 1 << 20
 """Noise and dropout masks are cut from pools of this many values, as drawing them afresh is slow."""
@@ -86,11 +84,12 @@ class _AdamW:
 
 
 def train(
-    x: Array, y: Array, batches: NDArray[np.intp], rng: np.random.Generator, stop: Event
+    x: Array, y: Array, batches: NDArray[np.intp], input_noise: float, rng: np.random.Generator, stop: Event
 ) -> list[Layer]:
     """Train a network on float32 rows, taking one step for each row of row numbers in `batches`.
 
-    All randomness is drawn on the host from `rng`. Training ends early once `stop` is set.
+    `input_noise` is the deviation of the noise added to the rows. All randomness is drawn on the host from
+    `rng`. Training ends early once `stop` is set.
     """
     xp = namespace(x)
     steps, batch = batches.shape
@@ -104,7 +103,7 @@ def train(
     targets = (xp.eye(classes) * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / classes).astype(np.float32)
 
     pool = NOISE_POOL + batch * max(sizes)
-    noise = xp.asarray(rng.standard_normal(pool, dtype=np.float32) * INPUT_NOISE)
+    noise = xp.asarray(rng.standard_normal(pool, dtype=np.float32) * input_noise)
     keep = xp.asarray((rng.random(pool, dtype=np.float32) >= DROPOUT) / np.float32(1 - DROPOUT))
 
     def cut(values: Array, width: int) -> Array:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from gpurqa.classify.inputs import open_tables
 from gpurqa.classify.model import Model
@@ -115,7 +115,7 @@ def predict_to(
         check_pixel_size(model, pixel_size)
     return run(
         data,
-        settings or tables[0].settings or Settings(),
+        cast(Settings, settings),  # None only if all the input is tables, which are not measured
         step=Predictor(model, float(unsure_below)),
         output=output,
         overwrite=overwrite,

@@ -25,13 +25,13 @@ from gpurqa.errors import GpurqaError
 MAX_ROWS = 50_000
 """Fitting takes time with the square of the rows or worse, and predicting with their number."""
 COST = 10.0
-GAMMA = 0.5
+GAMMA = 1.0
 """The kernel is exp(-GAMMA · mean squared difference), over columns with a mean square of 1."""
 SHRINKAGE = 0.5
-EMPHASIS = 1.0
+EMPHASIS = 0.5
 """These two shape the metric: see `Scatter.metric`."""
 SHARPNESS = 4.0
-"""The log-odds of one class against another at a margin of 1."""
+"""The log-odds of one class against another at a margin of 1. Stored models depend on it."""
 BLOCK_CELLS = 1 << 23
 """The most kernel values or margins held at once."""
 

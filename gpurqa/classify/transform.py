@@ -20,7 +20,8 @@ LEAST_GAIN = 0.005
 WIDTHS = (100.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 """The widths tried, in mean absolute deviations from the median."""
 LIMIT = 6.0
-"""Results are clipped to this many standard deviations, so that no wild value swamps the others."""
+"""Results are clipped to this many standard deviations, so that no wild value swamps the others.
+Stored models depend on it."""
 
 
 def _bend(u: Array) -> Array:

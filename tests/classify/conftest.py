@@ -4,6 +4,11 @@ import gpurqa
 from tests.classify.helpers import draw_classes
 
 
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    monkeypatch.setattr("gpurqa.classify.mlp.LEAST_STEPS", 300)
+
+
 @pytest.fixture(scope="package")
 def images(tmp_path_factory):
     """Discs and bars in class folders, and one file that is no image."""

@@ -1,10 +1,11 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gpurqa
 from gpurqa import GpurqaError
@@ -76,3 +77,11 @@ def test_damage_is_refused_or_harmless(model, tmp_path):
 def test_unsound_contents_are_named(model, tmp_path, header, members, message):
     with pytest.raises(GpurqaError, match=message):
         gpurqa.load_model(altered(model, tmp_path / "model", header, members))
+
+
+@pytest.mark.parametrize("name", ["lda", "shrunk-lda", "svm", "mlp"])
+def test_files_of_format_1_keep_their_predictions(name):
+    stored = Path(__file__).with_name("stored")
+    expected = json.loads((stored / "format-1.json").read_text())
+    model = gpurqa.load_model(stored / f"format-1-{name}.model")
+    assert_allclose(model.classify(np.array(expected["x"])), expected[name], atol=1e-4)

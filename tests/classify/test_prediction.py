@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.classify import modelfile
+from gpurqa.cli import app
 from gpurqa.pipeline.schema import LEADING
-from tests.classify.helpers import as_table, blobs, command
+from tests.classify.helpers import as_table, blobs
 
 VERDICTS = ["predicted", "confidence", "unsure", "novel"]
 
@@ -106,7 +108,7 @@ def test_a_run_resumes_but_not_with_another_model(model, images, measured, tmp_p
 
 def test_training_on_a_source_equals_extract_then_train(images, tmp_path):
     gpurqa.extract_to(images, tmp_path / "table.parquet")
-    done = command("train", images, "-o", tmp_path / "model")
+    done = CliRunner().invoke(app, ["train", str(images), "-o", str(tmp_path / "model")])
     assert "mlp, trained on 24 objects in 2 classes" in done.stdout
     assert (tmp_path / "model").read_bytes() == modelfile.to_bytes(gpurqa.train(tmp_path / "table.parquet"))
 
@@ -121,3 +123,9 @@ def test_the_command_predicts_without_scikit_learn(model, images, tmp_path):
         "bar": 12,
         "disc": 12,
     }
+
+
+def test_a_table_with_no_record_is_not_given_one(tmp_path):
+    table = as_table(*blobs())
+    summary = gpurqa.predict_to(gpurqa.train(table, model="lda"), table, tmp_path / "classes.parquet")
+    assert (summary.rows, summary.table.settings) == (180, None)
