@@ -110,14 +110,17 @@ def _spelt(path: Path) -> str:
 
 
 def _readable(paths: list[Path]) -> Iterator[Path]:
-    """Add the other files of a bin, and drop the stray files that a shell's `*` brings along."""
+    """Add what belongs with a bin's file or a table, and drop the stray files that a shell's `*` brings along."""
     strays = [path for path in paths if not _is_known(path)]
     if len(strays) == len(paths):
         raise GpurqaError(f"{_spelt(paths[0])} is not an image, a zip, an EcoTaxa table or an IFCB file.")
     if strays:
         logger.warning("Left out %s files of no known format, such as %s.", len(strays), _spelt(strays[0]))
     left_out = set(strays)
+    folders = {path.parent for path in paths if path.is_dir()}
     for path in paths:
+        if path.parent in folders and ecotaxa.is_table(path.name):
+            yield path.parent  # from `export/*`: listed apart, the table's images would come twice
         if path.suffix.lower() in ifcb.SUFFIXES and path.is_file():
             case = str.upper if path.suffix.isupper() else str.lower
             yield from filter(Path.is_file, (path.with_suffix(case(suffix)) for suffix in ifcb.SUFFIXES))

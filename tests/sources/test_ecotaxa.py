@@ -61,6 +61,11 @@ def test_saved_forms_give_the_same_rows(tmp_path, saved):
     assert summary(write(tmp_path / "saved", {"e/ecotaxa.tsv": saved, **IMAGES})) == summary(clean)
 
 
+def test_a_table_given_with_its_folder_of_images(tmp_path):
+    export = write(tmp_path, {"e/ecotaxa.tsv": TABLE, **IMAGES}) / "e"
+    assert prints(sorted(export.iterdir())) == prints(export)
+
+
 def test_a_table_given_itself(tmp_path):
     write(
         tmp_path, {"ecotaxa.tsv": tsv("object_id|img_file_name", "a|a.png"), "a.png": flat(), "b.png": flat()}
