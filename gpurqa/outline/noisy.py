@@ -91,7 +91,7 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     unsettled = cv2.blur(between, (9, 9)) > int(1.2 * sigma)
     foreground |= _closed(foreground & (main > int(_WALL * sigma)), _GLASS) & unsettled
     _seal_frame(foreground)
-    _fill_cut_tube(foreground)
+    _fill_tube(foreground)
     return _closed(foreground, 2)
 
 
@@ -102,7 +102,7 @@ def leading_side(found: Relief) -> float:
 
 def _seal_frame(foreground: Bytes) -> None:
     """Join parallel walls along the frame, so that a tube which it cuts open is still filled."""
-    for side in _sides(foreground):
+    for side in (foreground, foreground[::-1], foreground.T, foreground.T[::-1]):
         contacts = np.flatnonzero(side[:_SEAL].any(axis=0)).tolist()
         for start, stop in pairwise(contacts):
             if 1 < stop - start <= _MOUTH and len(side) > 5 * _SEAL:
@@ -112,26 +112,24 @@ def _seal_frame(foreground: Bytes) -> None:
                     side[:_SEAL, start:stop] = 1
 
 
-def _fill_cut_tube(foreground: Bytes) -> None:
-    """Close the notches in something long and nearly convex that the frame cuts: a tube with faint walls."""
-    top, bottom, left, right = (np.count_nonzero(side[:_SEAL].max(axis=0)) for side in _sides(foreground))
-    breadth = max(top, bottom, left, right)
-    if breadth < _GLASS:
-        return
+def _fill_tube(foreground: Bytes) -> None:
+    """Fill a rectangle that faint walls and the frame all but enclose: a tube that the frame cuts."""
     contours = cv2.findContours(foreground, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    largest = max(contours, key=cv2.contourArea)
-    area = cv2.contourArea(largest)
-    long = area > 2 * breadth**2 or min(top, bottom) > 0 or min(left, right) > 0
-    if long and area > 0.5 * cv2.contourArea(cv2.convexHull(largest)):
-        tube = np.zeros_like(foreground)
-        walls = [contour for contour in contours if max(cv2.boundingRect(contour)[2:]) > 1.5 * _GLASS]
-        cv2.drawContours(tube, walls, -1, 1, cv2.FILLED)
-        foreground |= _closed(tube, _MOUTH // 4)
-
-
-def _sides(image: Bytes) -> tuple[Bytes, ...]:
-    """Give views of an image that start at its top, bottom, left and right."""
-    return image, image[::-1], image.T, image.T[::-1]
+    walls = [contour for contour in contours if max(cv2.boundingRect(contour)[2:]) > 20]
+    if not walls:
+        return
+    hull = cv2.convexHull(np.concatenate(walls))
+    left, top, width, height = cv2.boundingRect(hull)
+    margin = min(left, top, foreground.shape[1] - left - width, len(foreground) - top - height)
+    breadth, length = sorted(cv2.minAreaRect(hull)[1])
+    if margin >= _SEAL or breadth < 2 * _GLASS or cv2.contourArea(hull) < 0.85 * breadth * length:
+        return
+    rim = np.zeros_like(foreground)
+    cv2.polylines(rim, [hull], True, 1)
+    inner = np.s_[_SEAL:-_SEAL, _SEAL:-_SEAL]
+    walled = cv2.dilate(foreground, _square(5))[inner][rim[inner] > 0]
+    if len(walled) and walled.mean() > 0.6:
+        cv2.fillConvexPoly(foreground, hull, 1)
 
 
 def _above(image: Bytes, floor: NDArray[Any]) -> NDArray[Any]:

@@ -14,7 +14,7 @@ class Shape:
     pixels: NDArray[Any]
     """The picture as decoded, grey or in colour."""
     bright: NDArray[np.uint8] | NDArray[np.uint16]
-    """Grey values with the object bright. Over `white`, they are the image B of the definitions."""
+    """Grey values with the object bright. Over `white`, they run from 0 to 1. Marks are painted out."""
     white: int
     """The top of the grey range: 2**bits - 1."""
     ground: float
