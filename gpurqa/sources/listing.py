@@ -110,7 +110,7 @@ def _spelt(path: Path) -> str:
 
 
 def _readable(paths: list[Path]) -> Iterator[Path]:
-    """Add what belongs with a bin's file or a table, and drop the stray files that a shell's `*` brings along."""
+    """Add what belongs with a bin's file or a table, and drop the strays that a shell's `*` brings."""
     strays = [path for path in paths if not _is_known(path)]
     if len(strays) == len(paths):
         raise GpurqaError(f"{_spelt(paths[0])} is not an image, a zip, an EcoTaxa table or an IFCB file.")
