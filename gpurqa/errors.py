@@ -12,9 +12,9 @@ class Status(StrEnum):
 
     OK = "ok"
     UNREADABLE = "unreadable"  # not an image that can be decoded
-    DAMAGED = "damaged"  # truncated, or corrupt by the decoder's or the archive's own checks
+    DAMAGED = "damaged"  # truncated, or corrupt by the decoder's own checks
     MISSING = "missing"  # listed by the source, but without pixels
-    READ_ERROR = "read_error"  # the disk failed; the next run tries again
+    READ_ERROR = "read_error"  # the disk failed, or a zip's checksum did; the next run tries again
     TOO_LARGE = "too_large"  # past the limit on pixels or bytes
     BLANK = "blank"  # no object in the image
     BAD_MASK = "bad_mask"  # the user's mask is absent, unreadable or of another size

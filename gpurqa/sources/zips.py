@@ -53,6 +53,15 @@ def damaged(reason: object) -> Unmeasurable:
     return Unmeasurable(Status.DAMAGED, f"the zip is damaged: {reason}")
 
 
+def _mismatch(reason: object) -> Unmeasurable:
+    """Give the fault of a member whose bytes are not what the directory says.
+
+    Fingerprints come from the directory, so a sound copy of the archive would not change them. As a read
+    error, the member is tried again by the next run.
+    """
+    return Unmeasurable(Status.READ_ERROR, str(damaged(reason)))
+
+
 class ZipReader(Reader):
     """Reads members by their offsets, and checks their CRCs."""
 
@@ -86,9 +95,9 @@ class ZipReader(Reader):
         except OSError as error:
             raise read_error(error) from None
         except zlib.error as error:
-            raise damaged(error) from None
+            raise _mismatch(error) from None
         if len(data) != size or zlib.crc32(data) != crc:
-            raise damaged("a file fails its checksum")
+            raise _mismatch("a file fails its checksum")
         return data
 
     @contextmanager
@@ -109,7 +118,7 @@ class ZipReader(Reader):
         file.seek(facts[2])
         header = file.read(_LOCAL.size)
         if len(header) < _LOCAL.size or header[:4] != b"PK\3\4":
-            raise damaged("a file is not where its directory says")
+            raise _mismatch("a file is not where its directory says")
         _, name, extra = _LOCAL.unpack(header)
         return file.seek(name + extra, os.SEEK_CUR)
 
@@ -164,9 +173,9 @@ def _expand(archive: Zip, facts: tuple[int, ...], process: int) -> _Window:
         except (zlib.error, lzma.LZMAError, EOFError, OSError) as error:
             if getattr(error, "errno", None):  # bzip2 reports damage as an OSError without one
                 raise
-            raise damaged(error) from None
+            raise _mismatch(error) from None
         if (copy.tell(), found) != (size, crc):
-            raise damaged("a file fails its checksum")
+            raise _mismatch("a file fails its checksum")
         window = _Window(copy, 0, size)
         weakref.finalize(window, on_failure.pop_all().close)
     return window

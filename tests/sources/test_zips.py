@@ -26,7 +26,7 @@ def test_methods_and_checksums(read, method):
     data = zipped({"1.png": flat(1), "in.zip": zipped({"2.png": flat(2)}, method)}, method)
     assert {row.id: row.pixels[0, 0] for row in read(data)} == {"1.png": 1, "in.zip/2.png": 2}
     data = patched(zipped({"1.png": flat(1), "2.png": flat(2)}, method), 16, "<I", 7)
-    assert [row.status for row in read(data)] == [Status.DAMAGED, Status.OK]
+    assert [row.status for row in read(data)] == [Status.READ_ERROR, Status.OK]
 
 
 def test_zip64_and_a_prefix(read, monkeypatch):
@@ -70,7 +70,7 @@ def test_limits(read):
     with pytest.raises(GpurqaError, match="overlap"):
         read(patched(data, 20, "<I", 200))
     assert read(patched(data, 24, "<I", 2**29 + 1))[0].status is Status.TOO_LARGE
-    assert read(patched(data, 24, "<I", 5))[0].status is Status.DAMAGED
+    assert read(patched(data, 24, "<I", 5))[0].status is Status.READ_ERROR
     assert read(patched(data, 10, "<H", 9))[0].status is Status.UNREADABLE
     data = zipped({"b.zip": zipped({"c.zip": data})})
     assert len(read(data)) == 2
