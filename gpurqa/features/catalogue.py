@@ -26,6 +26,7 @@ SETS = {
     "hull": "hull",
     "colour": "colour",
     "loops": "loops",
+    "coccolith": "coccolith",
 }
 """Each set's module, in the order of a table's columns. The module has a `MEASURER`, and if it serves
 several sets, a dict `COLUMNS` that says which columns belong to each."""

@@ -128,7 +128,7 @@ def _place(
 
 def _truth(species: str, whole: Image, number: int, top: int, left: int, seen: NDArray[np.int32]) -> Truth:
     outlines, _ = cv2.findContours((whole > 0.5).astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    outline = max(outlines, key=len)
+    outline = np.asarray(max(outlines, key=len), np.int32)
     hidden = np.mean(seen[outline[:, 0, 1] + top, outline[:, 0, 0] + left] != number)
     x, y, width, height = cv2.boundingRect(outline)
     mask = np.zeros((height, width), np.uint8)

@@ -5,13 +5,15 @@ real axis, and the height is 0 wherever there is no calcite.
 """
 
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 Points = NDArray[np.complex64]
-Relief = NDArray[np.float32]
+Relief: TypeAlias = Any
+"""An array of floats, with a value for each point."""
 Form = Callable[[Points, Generator], Relief]
 
 

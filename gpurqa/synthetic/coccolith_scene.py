@@ -1,7 +1,7 @@
-"""A simple scanning electron microscope: it lights reliefs, lays them on a ground, and adds blur and noise."""
+"""A simple scanning electron microscope: it lights reliefs, lays them on a ground, and records the scene."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpurqa.synthetic.coccolith_forms import Form
 
-Image = NDArray[np.float32]
+Image = NDArray[Any]
 
 GREATEST_TILT = math.radians(25)
 _FINE = 2
@@ -76,7 +76,7 @@ def ground(shape: tuple[int, int], pores: float, rng: Generator) -> Image:
         cv2.circle(holes, (x, y), round(radius * rng.uniform(0.8, 1.2)), (255,), -1, cv2.LINE_AA)
     dark = holes.astype(np.float32) / 255
     texture = 1 + 0.07 * mottle(shape, 3, rng) + 0.06 * mottle(shape, 14, rng) + 0.9 * blur(dark, 2)
-    return rng.uniform(0.13, 0.24) * texture * (1 - 0.85 * dark)
+    return np.asarray(rng.uniform(0.13, 0.24) * texture * (1 - 0.85 * dark))
 
 
 def lay(scene: Image, sprite: Sprite, top: int, left: int, detector: float) -> None:
