@@ -2,6 +2,7 @@
 
 import logging
 import os
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -82,9 +83,9 @@ def gather(
     about.attrs = {}
     if labels is not None or classes is not None:
         about["label"] = _relabel(table, labels, classes)
-    label = about["label"].astype("string").fillna("")
+    label = _one_spelling(about["label"].astype("string").fillna(""))
     measured = (about["status"].astype("string").fillna(Status.OK) == Status.OK).to_numpy(bool)
-    named = (label.str.strip() != "").to_numpy(bool)
+    named = (label != "").to_numpy(bool)
     if not named.any():
         raise GpurqaError(
             f"no object in {table.name} has a label; sort the images into a folder for each class, or give "
@@ -146,6 +147,15 @@ def _relabel(table: Table, labels: File | None, classes: File | None) -> list[st
     if unmatched := joins.unmatched(table):
         log.warning("Ids in %s that match no object: %s.", labels, some(unmatched))
     return list(joins.labelling.apply(ids, known.cast(pa.string()).to_pylist()))
+
+
+def _one_spelling(labels: "pd.Series[str]") -> "pd.Series[str]":
+    """Merge labels that look alike: they differ only in outer spaces, or in how accents are encoded."""
+    first: dict[str, str] = {}
+    names = {text: text.strip() for text in labels.unique()}
+    return labels.map(
+        {text: first.setdefault(unicodedata.normalize("NFC", name), name) for text, name in names.items()}
+    )
 
 
 def _read_finite(

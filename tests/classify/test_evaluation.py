@@ -128,3 +128,9 @@ def test_the_command_prints_json_alone_or_text_that_stays_text(tmp_path):
 
 def test_the_papers_method_on_real_images(data):
     assert evaluate(data / "zooscan.zip", features="paper").accuracy > 0.6
+
+
+def test_labels_that_look_alike_are_one_class():
+    table = as_table(*blobs((20, 20)))
+    table["label"] = ["larve \u00e9", "larve e\u0301"] * 10 + ["egg ", " egg"] * 10
+    assert evaluate(table).per_class["objects"].to_dict() == {"egg": 20, "larve \u00e9": 20}
