@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from gpurqa.pipeline.api import extract_to as extract_to
     from gpurqa.recurrence.api import quantify as quantify
     from gpurqa.recurrence.api import recurrence_plot as recurrence_plot
+    from gpurqa.report.inspection import inspect as inspect
+    from gpurqa.report.model_page import write_report as write_report
+    from gpurqa.report.studying import study as study
+    from gpurqa.report.sweeping import sweep as sweep
 
 __version__ = "0.1.0"
 
@@ -33,6 +37,10 @@ _HOMES = {
     "extract_to": "pipeline.api",
     "quantify": "recurrence.api",
     "recurrence_plot": "recurrence.api",
+    "inspect": "report.inspection",
+    "study": "report.studying",
+    "sweep": "report.sweeping",
+    "write_report": "report.model_page",
 }
 __all__ = ["GpurqaError", *_HOMES]
 

@@ -17,7 +17,11 @@ COMMANDS: tuple[str, ...] = (
     "evaluate",
     "train",
     "predict",
+    "study",
+    "inspect",
+    "sweep",
     "status",
+    "demo",
     "doctor",
 )
 """Each is a module here, with a function of the same name."""

@@ -23,7 +23,9 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 SEQUENTIAL = "viridis"
 INK, FAINT = "#222222", "#B8BEC4"
-FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
+FORMATS = ("png", "pdf", "svg")
+SIGNATURE = "Made by gpurqa"
+"""It stands near the start or the end of every picture and page, and tells them from users' files."""
 DPI = 130
 
 
@@ -87,7 +89,7 @@ def format_of(path: str | Path) -> str:
 def image_bytes(figure: Figure, kind: str = "png") -> bytes:
     """Return `figure` as the bytes of a picture file."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=figure.dpi)
+    figure.savefig(buffer, format=kind, dpi=figure.dpi, metadata={"Creator": SIGNATURE})
     return buffer.getvalue()
 
 

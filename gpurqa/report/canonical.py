@@ -1,0 +1,54 @@
+"""The canonical plot: objects on an LDA's first two roots."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from gpurqa.classify import lda
+from gpurqa.classify.evaluation import Evaluation
+from gpurqa.report.figures import COLOURS, FAINT, INK, MARKERS, new_figure, short, style
+
+MOST_POINTS = 6000
+_NAMED = 9
+"""Classes with a colour and marker of their own: the largest."""
+
+
+def canonical_plot(result: Evaluation) -> Figure:
+    """Draw a sample of the objects and every class's centroid. With one root, classes are strips."""
+    rows, arrays = result.labelled.rows, result.model.arrays
+    rng = np.random.default_rng(0)
+    shown = rng.permutation(len(rows.y))[:MOST_POINTS]
+    points, y = lda.canonical_scores(arrays, rows.x[shown])[:, :2], rows.y[shown]
+    centroids = arrays["centroids"][:, :2]
+    labels = [f"LD{k + 1} ({share:.1%} of trace)" for k, share in enumerate(arrays["proportion_of_trace"])]
+    if strips := len(labels) == 1:
+        points = np.column_stack([points, y + rng.uniform(-0.3, 0.3, len(y))])
+        centroids = np.column_stack([centroids, np.arange(len(centroids))])
+        labels.append("Classes, spread at random")
+
+    figure = new_figure(7, 4.6)
+    axes = style(figure.add_subplot(), xlabel=labels[0], ylabel=labels[1])
+    named = np.sort(np.argsort(-rows.counts, kind="stable")[:_NAMED])
+    size, alpha = (14, 0.7) if len(y) < 1500 else (5, 0.55)
+    keys = []
+    for place, k in enumerate(named):
+        colour, marker = COLOURS[place % 6], MARKERS[place % len(MARKERS)]
+        axes.scatter(*points[y == k].T, size, colour, marker=marker, alpha=alpha, linewidths=0, zorder=2)
+        axes.scatter(*centroids[k], 70, colour, marker=marker, edgecolors=INK, zorder=4)
+        keys.append(Line2D([], [], ls="", marker=marker, color=colour, label=short(rows.classes[k], 30)))
+    if others := len(rows.classes) - len(named):
+        axes.scatter(*points[~np.isin(y, named)].T, size, FAINT, alpha=alpha, linewidths=0, zorder=1)
+        axes.scatter(*np.delete(centroids, named, axis=0).T, 12, "white", edgecolors=INK, lw=0.6, zorder=3)
+        keys.append(Line2D([], [], ls="", marker="o", color=FAINT, label=f"{others:,} more"))
+    keys.append(Line2D([], [], ls="", marker="o", color=INK, mfc="white", label="outlined: centroids"))
+    # A few far outliers would squeeze all else into a corner.
+    for column, limit in enumerate((axes.set_xlim, axes.set_ylim)):
+        low, high = np.quantile(points[:, column], [0.003, 0.997], method="nearest")
+        low, high = min(low, centroids[named, column].min()), max(high, centroids[named, column].max())
+        limit(low - 0.06 * (high - low) - 0.01, high + 0.06 * (high - low) + 0.01)
+    if strips:
+        axes.set_yticks([])
+    # Labels are given by hand, or matplotlib would hide a class whose name starts with an underscore.
+    names = [str(key.get_label()) for key in keys]
+    figure.legend(keys, names, loc="outside right upper", fontsize=8, frameon=False, handletextpad=0.2)
+    return figure
