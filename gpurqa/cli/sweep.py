@@ -72,7 +72,7 @@ def describe(result: "Sweep", folder: Path) -> str:
         setting = "" if name == BASELINE else " ".join(f"--{axis} {best[axis]:g}" for axis in grid.axes)
         nested = f"{best['nested_accuracy']:.1%} ± {100 * best['nested_accuracy_sd']:.1f}"
         lines.append(f"{title(str(name)):22}{setting:30}{nested:>12}{best['grid_accuracy']:17.1%}")
-    gains = (f"{100 * gain:+.1f} at {value:g}" for value, gain in result.eye_gain["mean_gain"].items())
+    gains = (f"{100 * gain:+z.1f} at {value:g}" for value, gain in result.eye_gain["mean_gain"].items())
     lines += [
         "Accuracy is on folds that did not choose the setting. The top of the grid is optimistic.",
         f"Mean points gained from the eyes, by {grid.threshold}: {', '.join(gains)}",

@@ -9,8 +9,8 @@ from gpurqa.classify.evaluation import Evaluation
 from gpurqa.report.figures import COLOURS, FAINT, INK, MARKERS, new_figure, short, style
 
 MOST_POINTS = 6000
-_NAMED = 9
-"""Classes with a colour and marker of their own: the largest."""
+_COLOURS = (*COLOURS[:7], "#8C6D31", "#882255")
+"""The largest classes each get one. The rest are grey."""
 
 
 def canonical_plot(result: Evaluation) -> Figure:
@@ -28,11 +28,11 @@ def canonical_plot(result: Evaluation) -> Figure:
 
     figure = new_figure(7, 4.6)
     axes = style(figure.add_subplot(), xlabel=labels[0], ylabel=labels[1])
-    named = np.sort(np.argsort(-rows.counts, kind="stable")[:_NAMED])
-    size, alpha = (14, 0.7) if len(y) < 1500 else (5, 0.55)
+    named = np.sort(np.argsort(-rows.counts, kind="stable")[: len(_COLOURS)])
+    size, alpha = (18, 0.7) if len(y) < 1500 else (5, 0.55)
     keys = []
     for place, k in enumerate(named):
-        colour, marker = COLOURS[place % 6], MARKERS[place % len(MARKERS)]
+        colour, marker = _COLOURS[place], MARKERS[place % len(MARKERS)]
         axes.scatter(*points[y == k].T, size, colour, marker=marker, alpha=alpha, linewidths=0, zorder=2)
         axes.scatter(*centroids[k], 70, colour, marker=marker, edgecolors=INK, zorder=4)
         keys.append(Line2D([], [], ls="", marker=marker, color=colour, label=short(rows.classes[k], 30)))
@@ -43,7 +43,7 @@ def canonical_plot(result: Evaluation) -> Figure:
     keys.append(Line2D([], [], ls="", marker="o", color=INK, mfc="white", label="outlined: centroids"))
     # A few far outliers would squeeze all else into a corner.
     for column, limit in enumerate((axes.set_xlim, axes.set_ylim)):
-        low, high = np.quantile(points[:, column], [0.003, 0.997], method="nearest")
+        low, high = np.sort(points[:, column])[[len(y) // 300, -1 - len(y) // 300]]
         low, high = min(low, centroids[named, column].min()), max(high, centroids[named, column].max())
         limit(low - 0.06 * (high - low) - 0.01, high + 0.06 * (high - low) + 0.01)
     if strips:

@@ -16,6 +16,8 @@ from gpurqa.report.objects import Pixels, load, shape_of, viewable
 from gpurqa.sources.masks import Masks
 from gpurqa.sources.units import Item
 
+TAIL = 24
+"""A caption shows this much of the end of a long name, which is enough for `inspect` to find it by."""
 _SIDE = 320
 _CELL = 1.6  # inches
 _CAPTION = 0.34
@@ -80,5 +82,6 @@ def _draw(axes: Axes, cell: Cell) -> None:
     if failed:
         box = {"facecolor": COLOURS[1], "edgecolor": "none"}
         axes.text(x, y, cell.status, ha="center", va="center", color="white", weight="bold", size=9, bbox=box)
-    caption = f"{short(cell.id.rpartition('/')[2], 27)}\n{short(cell.label or '', 27)}"
+    name = cell.id.rpartition("/")[2]
+    caption = f"{'…' * (len(name) > TAIL)}{short(name[-TAIL:])}\n{short(cell.label or '', TAIL + 2)}"
     axes.set_xlabel(caption, fontsize=6.5, color=INK, labelpad=2)

@@ -11,7 +11,7 @@ from gpurqa.classify.labelled import some
 from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.outline.options import Background, Segmentation
 from gpurqa.recurrence.parameters import Parameters
-from gpurqa.report.contact_sheet import contact_sheet, make_cell
+from gpurqa.report.contact_sheet import TAIL, contact_sheet, make_cell
 from gpurqa.report.figures import format_of, image_bytes
 from gpurqa.report.method_figure import method_figure
 from gpurqa.report.objects import images_only, load, random_items, shape_of
@@ -48,7 +48,7 @@ def inspect(
     output : path, optional
         A `.png`, `.pdf` or `.svg` file to write.
     id : str, optional
-        The one object to draw: its `id` in a table, or its file's name if no other has it.
+        The one object to draw: its `id` in a table, its file's name, or its caption on a contact sheet.
     count, seed : int
         The objects on a contact sheet, up to 400, and the seed that draws them.
     overwrite : bool
@@ -114,7 +114,7 @@ def _find(source: Any, wanted: str) -> tuple[Unit, str]:
             if item.id == wanted:
                 return unit, item.id
             name = item.id.rpartition("/")[2]
-            if wanted in (name, name.rpartition(".")[0]):
+            if wanted in (name, name.rpartition(".")[0], name[-TAIL:]):
                 by_name.append((unit, item.id))
             example = example or f"; ids there look like {item.id!r}"
     if len(by_name) > 1:

@@ -41,7 +41,7 @@ def method_figure(shape: Shape, parameters: Parameters, name: str) -> Figure:
     figure.suptitle(heading, x=0.01, ha="left", fontsize=10, color=INK)
 
     _draw_outline(style(outline, f"1  Outline of {len(shape.series):,} points, and centroid"), shape)
-    style(series, "2  Distance series", "Outline point", "Distance from the centroid, over the largest")
+    style(series, "2  Distance series", "Outline point", "Relative distance from the centroid")
     _draw_path(series, np.column_stack([np.arange(len(shape.series)), shape.series]))
     series.set_ylim(0, 1.04)
     style(space, f"3  Phase space (m = {parameters.m})", "First principal axis", "Second principal axis")

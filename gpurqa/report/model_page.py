@@ -42,7 +42,9 @@ def model_page(
     pictures, missing = thumbnails(keys, images)
     if missing:
         log.warning("The report lacks %s thumbnails. %s", "some" if pictures else "its", missing)
-    sources = sections[0]["result"].labelled.objects["source"].dropna().unique()
+    # A report is passed around, so it names its sources without the folders that they lie in.
+    paths = sections[0]["result"].labelled.objects["source"].dropna().unique()
+    sources = [str(path).rpartition("/")[2] for path in paths]
     values = {"sections": sections, "pictures": pictures, "missing": missing, "sources": sources}
     return render("models.html", heading=heading, paper=paper, **values)
 

@@ -63,6 +63,7 @@ class Folder:
                 # Column by column, since a class may have the name of the column that lists the classes.
                 columns = [pa.array(column) for _, column in content.items()]
                 table = pa.table(columns, names=list(content.columns))
+                (self.path / name).parent.mkdir(exist_ok=True)
                 write_csv(self.path / name, table.schema, table.to_batches())
 
     def _ours(self) -> set[str]:

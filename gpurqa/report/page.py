@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 import gpurqa
-from gpurqa.report.figures import SIGNATURE, image_bytes
+from gpurqa.report.figures import SIGNATURE, image_bytes, short
 from gpurqa.report.objects import Pixels
 
 
@@ -23,7 +23,9 @@ def render(template: str, **values: Any) -> bytes:
     )
     environment.filters |= {
         "percent": "{:.1%}".format,
-        "points": lambda share: f"{100 * share:.1f}",
+        "points": lambda share: f"{100 * share:z.1f}",
+        "figures": "{:z.3g}".format,
+        "short": short,
         "thousands": "{:,}".format,
         "embedded": _embedded,
     }

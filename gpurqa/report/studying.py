@@ -4,18 +4,28 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gpurqa.classify import lda
 from gpurqa.classify.evaluation import Evaluation, cross_validate, evaluate
 from gpurqa.classify.labelled import Data, File
+from gpurqa.classify.numerics import in_blocks
 from gpurqa.pipeline.summary import Progress
 from gpurqa.report.combinations import COMBINATIONS, WITH_EYES, places, title
 from gpurqa.report.model_page import ROOTS_SHOWN, model_page
 from gpurqa.report.outputs import Folder
 
 PAGE = "report.html"
-_TABLES = ("loadings", "proportion_of_trace", "important_features", "confusion", "classes", "objects")
+_TABLES = (
+    "loadings",
+    "proportion_of_trace",
+    "important_features",
+    "confusion",
+    "training_confusion",
+    "classes",
+    "objects",
+)
 FILES = (PAGE, "accuracy.csv", *(f"{name}/{table}.csv" for name in COMBINATIONS for table in _TABLES))
 
 
@@ -118,12 +128,16 @@ def _tables(result: Evaluation) -> list[pd.DataFrame]:
     long = loadings.melt(var_name="root", value_name="loading", ignore_index=False).reset_index()
     important = long[model.important_features().to_numpy().ravel("F")]
     scores = lda.canonical_scores(model.arrays, rows.x)[:, :ROOTS_SHOWN]
+    fitted = np.zeros(result.confusion.shape, np.int64)
+    np.add.at(fitted, (rows.y, in_blocks(lambda x: model.scores(x).argmax(axis=1), rows.x)), 1)
+    training = pd.DataFrame(fitted, result.confusion.index, result.confusion.columns)
     first = result.predictions.iloc[: len(rows.y)].astype({"label": "string", "predicted": "string"})
     return [
         loadings.reset_index(),
         pd.DataFrame({"root": trace.index, "proportion": trace, "cumulative": trace.cumsum()}),
         important[["root", "feature", "loading"]],
         result.confusion.reset_index(allow_duplicates=True),
+        training.reset_index(allow_duplicates=True),
         result.per_class.reset_index(),
         first.drop(columns="repeat").join(pd.DataFrame(scores, columns=loadings.columns[:ROOTS_SHOWN])),
     ]

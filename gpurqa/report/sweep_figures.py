@@ -78,7 +78,7 @@ def _draw_map(
             axes.text(
                 column,
                 row,
-                f"{value:.1f}",
+                f"{value:z.1f}",
                 ha="center",
                 va="center",
                 size=size,
