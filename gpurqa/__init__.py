@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gpurqa.pipeline.api import extract_to as extract_to
     from gpurqa.recurrence.api import quantify as quantify
     from gpurqa.recurrence.api import recurrence_plot as recurrence_plot
+    from gpurqa.report.export import export as export
     from gpurqa.report.inspection import inspect as inspect
     from gpurqa.report.model_page import write_report as write_report
     from gpurqa.report.studying import study as study
@@ -37,6 +38,7 @@ _HOMES = {
     "extract_to": "pipeline.api",
     "quantify": "recurrence.api",
     "recurrence_plot": "recurrence.api",
+    "export": "report.export",
     "inspect": "report.inspection",
     "study": "report.studying",
     "sweep": "report.sweeping",

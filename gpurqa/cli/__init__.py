@@ -3,6 +3,7 @@
 A command imports the library inside its function, so that `--help` loads no array library.
 """
 
+import io
 import logging
 import sys
 from importlib import import_module
@@ -20,6 +21,7 @@ COMMANDS: tuple[str, ...] = (
     "study",
     "inspect",
     "sweep",
+    "export",
     "status",
     "demo",
     "doctor",
@@ -50,6 +52,8 @@ for _name in COMMANDS:
 
 def main() -> None:
     """Run a command. What the library logs goes to standard error, and so do the user's faults."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name need not fit the terminal
     log = logging.getLogger("gpurqa")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

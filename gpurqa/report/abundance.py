@@ -1,0 +1,137 @@
+"""Counts, relative abundances, concentrations and biovolumes for each class, by sample or bin."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpurqa.errors import GpurqaError
+from gpurqa.report.abundance_bins import Bins
+from gpurqa.report.abundance_intervals import Floats, share_interval, sum_interval
+from gpurqa.report.abundance_tally import NO_CLASS, UNLABELLED, check_size, tally
+from gpurqa.report.abundance_water import visits
+from gpurqa.report.export_rows import Rows
+from gpurqa.sources.units import Sample
+
+log = logging.getLogger("gpurqa")
+
+
+class _Grid:
+    """Adds up the tally into a matrix with a row for each group and a column for each class."""
+
+    def __init__(self, sums: pd.DataFrame, groups: int, places: list[int]) -> None:
+        self._shape = (groups, len(places) + 1)
+        column = np.array([*places, len(places)])[sums["class"]]  # NO_CLASS takes the last
+        self._cells = sums["group"].to_numpy() * self._shape[1] + column
+
+    def whole(self, values: Any) -> Floats:
+        """Sum over each group, objects without a class included."""
+        return np.asarray(self._sum(values).sum(axis=1, keepdims=True))
+
+    def sum(self, values: Any) -> Floats:
+        return self._sum(values)[:, :-1]
+
+    def max(self, values: Any) -> Floats:
+        grid = np.zeros(self._shape)
+        np.maximum.at(grid.reshape(-1), self._cells, np.asarray(values))
+        return grid[:, :-1]
+
+    def _sum(self, values: Any) -> Floats:
+        sums = np.bincount(self._cells, values, self._shape[0] * self._shape[1])
+        return sums.astype(np.float64, copy=False).reshape(self._shape)
+
+
+def abundance(rows: Rows, bins: Bins, skip_novel: bool = False) -> pd.DataFrame:
+    """Give a row for every class in every sample or bin. docs/export.md defines the columns."""
+    sums, seen, classes = tally(rows, bins, skip_novel)
+    if not set(classes) - {UNLABELLED}:
+        raise GpurqaError(f"no object in {rows.table.name} has a label or a prediction; run predict first")
+    samples = rows.samples()
+    numbers = {sample.name: number for number, sample in enumerate(samples)}
+    sums["sample"] = np.array([numbers[name] for name in seen])[sums["sample"]]
+    reach = visits(sums, samples, bins)
+    reach["group"], keys = pd.factorize(reach["sample" if bins.by == "sample" else "bin"], sort=True)
+    check_size(len(keys) * len(classes))
+    sums = sums.merge(reach.drop(columns="litres"), on=["sample", "bin"])
+    _mention_doubts(sums)
+
+    names = pd.Index(sorted(classes))
+    grid = _Grid(sums, len(keys), names.get_indexer(pd.Index(classes)).tolist())
+    with np.errstate(invalid="ignore", divide="ignore"):
+        values = _estimates(sums, reach, grid)
+    heads = _describe(samples) if bins.by == "sample" else bins.edges(keys.to_numpy())
+    table = heads.take(np.repeat(np.arange(len(keys)), len(names))).reset_index(drop=True)
+    table["class"] = names.take(np.tile(np.arange(len(names)), len(keys)))
+    for name in list(values):
+        table[name] = np.broadcast_to(values.pop(name), (len(keys), len(names))).ravel()
+    return table
+
+
+def _estimates(sums: pd.DataFrame, reach: pd.DataFrame, grid: _Grid) -> dict[str, Any]:
+    def by_group(values: "pd.Series[Any]", how: str) -> Any:
+        return values.groupby(reach["group"]).agg(how).to_numpy()[:, None]
+
+    def with_interval(
+        name: str, value: Floats, interval: tuple[Floats, Floats], per: Any = 1
+    ) -> dict[str, Any]:
+        return {name: value / per, f"{name}_low": interval[0] / per, f"{name}_high": interval[1] / per}
+
+    weight, objects = sums["weight"], sums["count"]
+    count, total, squares = (grid.sum(objects * weight**power) for power in (0, 1, 2))
+    columns: dict[str, Any] = {"count": count.astype(np.int64)}
+    columns |= with_interval("total", total, sum_interval(total, squares, by_group(reach["weight"], "max")))
+
+    classified = total.sum(axis=1, keepdims=True)
+    share, effective = total / classified, classified**2 / squares.sum(axis=1, keepdims=True)
+    columns |= with_interval("share", share, share_interval(share, effective))
+
+    # Only objects whose water is known go into a concentration.
+    litres = by_group(reach["litres"], "sum")
+    litres = np.where(litres > 0, litres, np.nan)
+    wet = weight * sums["usable"]
+    total, squares = (grid.sum(objects * wet**power) for power in (1, 2))
+    interval = sum_interval(total, squares, by_group(reach["weight"] * reach["usable"], "max"))
+    columns |= with_interval("per_litre", total, interval, litres)
+
+    def biovolume(weights: "pd.Series[float]") -> Floats:
+        unknown = (grid.sum(sums["unsized"] * weights) > 0) | (not sums["sized"].any())
+        unknown |= (grid.sum(objects * weights) > 0) & (grid.sum(sums["sized"] * weights) == 0)
+        return np.where(unknown, np.nan, grid.sum(sums["size"] * weights))
+
+    columns["biovolume_mm3"], size = biovolume(weight), biovolume(wet)
+    interval = sum_interval(size, grid.sum(sums["size_squared"] * wet**2), grid.max(sums["largest"] * wet))
+    columns |= with_interval("biovolume_mm3_per_litre", size, interval, litres)
+
+    everything = grid.whole(objects)
+    columns |= {f"{kind}_share": grid.sum(sums[kind]) / count for kind in ("validated", "unsure", "novel")}
+    return columns | {
+        "objects": everything.astype(np.int64),
+        "failed_share": grid.whole(sums["failed"]) / everything,
+        "skipped_share": grid.whole(sums["novel"] * (sums["class"] == NO_CLASS)) / everything,
+        "samples": by_group(reach["usable"], "size"),
+        "samples_with_volume": by_group(reach["usable"], "sum"),
+        "volume_l": litres,
+    }
+
+
+def _describe(samples: list[Sample]) -> pd.DataFrame:
+    numbers = ("depth_m", "latitude", "longitude", "subsample_fraction")
+    times = pd.to_datetime([sample.time or "" for sample in samples], utc=True, format="ISO8601")
+    return pd.DataFrame(
+        {"sample": [sample.name for sample in samples], "time": times.as_unit("ms")}
+        | {name: np.array([getattr(sample, name) for sample in samples], float) for name in numbers}
+    )
+
+
+def _mention_doubts(sums: pd.DataFrame) -> None:
+    objects = sums["count"].sum()
+    shares = (
+        f"{sums[kind].sum() / objects:.1%} {kind}" for kind in ("validated", "unsure", "novel", "failed")
+    )
+    log.info("Of %s objects: %s.", f"{objects:,}", ", ".join(shares))
+    if sums["unsized"].any():
+        message = (
+            "%s objects have no pixel size, so their biovolume is empty. Give --pixel-size with the images."
+        )
+        log.warning(message, f"{sums['unsized'].sum():,}")

@@ -1,0 +1,81 @@
+"""One pass over a table's rows, which leaves a few sums for each sample, bin and class."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpurqa.errors import GpurqaError, Status
+from gpurqa.report.abundance_bins import Bins
+from gpurqa.report.export_rows import Rows, mapped
+
+MAX_ROWS = 5_000_000
+UNLABELLED = "(unlabelled)"
+NO_CLASS = -1
+"""The class number of objects that failed, or that were skipped as novel."""
+
+_KEYS = ["sample", "bin", "class"]
+_COUNTS = ("count", "validated", "unsure", "novel", "failed", "sized", "unsized")
+_TOTALS = {**dict.fromkeys((*_COUNTS, "size", "size_squared"), "sum"), "largest": "max"}
+
+
+def tally(rows: Rows, bins: Bins, skip_novel: bool) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """Sum the rows.
+
+    Returns
+    -------
+    sums : DataFrame
+        For each `sample`, `bin` and `class`, by number: objects of several kinds, and their biovolumes.
+    samples, classes : list of str
+        The names that those numbers stand for.
+    """
+    samples: dict[str, int] = {}
+    classes: dict[str, int] = {}
+    held: list[pa.Table] = []
+    for chunk in rows.chunks(["unsure", "novel", "biovolume_um3"]):
+        guessed, measured = chunk["known"].is_null(), pc.equal(chunk["status"], Status.OK.value)
+        unsure, novel = (pc.and_(guessed, chunk[name].fill_null(False)) for name in ("unsure", "novel"))
+        name = pc.coalesce(chunk["known"], chunk["predicted"], pc.if_else(measured, UNLABELLED, None))
+        numbers = _numbered(name, classes).fill_null(NO_CLASS)
+        size = chunk["biovolume_um3"].fill_null(0).to_numpy() * 1e-9
+        objects = {
+            "sample": _numbered(chunk["sample"], samples),
+            "bin": bins.of_objects(chunk),
+            "class": pc.if_else(novel, pa.scalar(NO_CLASS, pa.int32()), numbers) if skip_novel else numbers,
+            "count": np.ones(len(size), bool),
+            "validated": pc.invert(guessed),
+            "unsure": unsure,
+            "novel": novel,
+            "failed": name.is_null(),
+            "sized": chunk["biovolume_um3"].is_valid(),
+            "unsized": pc.and_(measured, chunk["biovolume_um3"].is_null()),
+            "size": size,
+            "size_squared": size**2,
+            "largest": size,
+        }
+        held.append(_summed(pa.table(objects)))
+        if sum(map(len, held[1:])) > max(len(held[0]), 500_000):
+            held = [_summed(pa.concat_tables(held))]
+            check_size(len(held[0]))
+    if not held:
+        raise GpurqaError(f"{rows.table.name} has no objects")
+    return _summed(pa.concat_tables(held)).to_pandas(), list(samples), list(classes)
+
+
+def check_size(rows: float) -> None:
+    """Refuse a result that is too long."""
+    if rows > MAX_ROWS:
+        raise GpurqaError(
+            f"the counts would have over {MAX_ROWS:,} rows; give a wider --bin, or merge classes with --classes"
+        )
+
+
+def _numbered(names: pa.Array, numbers: dict[str, int]) -> pa.Array:
+    return mapped(names, lambda name: numbers.setdefault(name, len(numbers)), pa.int32())
+
+
+def _summed(table: pa.Table) -> pa.Table:
+    sums = table.group_by(_KEYS, use_threads=False).aggregate(list(_TOTALS.items()))
+    totals = {name: sums[f"{name}_{how}"] for name, how in _TOTALS.items()}
+    counts = {name: totals[name].cast(pa.int32()) for name in _COUNTS}
+    return pa.table({name: sums[name] for name in _KEYS} | totals | counts)

@@ -1,0 +1,212 @@
+"""Writing an archive that EcoTaxa imports.
+
+Rows, features and images come from three streams, in any order. They meet in a scratch SQLite file.
+"""
+
+import io
+import logging
+import re
+import sqlite3
+import time
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa.pipeline.manifest import replacing
+from gpurqa.report import export_columns as cells
+from gpurqa.report.export_origin import Origin, is_from_ecotaxa
+from gpurqa.report.export_rows import Rows
+from gpurqa.sources.listing import list_units
+
+log = logging.getLogger("gpurqa")
+
+_TABLES = """
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+CREATE TABLE objects (id TEXT, source TEXT, ok, status, annotation, cells, name, image, UNIQUE (id, source));
+CREATE TABLE features (id TEXT, source TEXT, cells, UNIQUE (id, source) ON CONFLICT IGNORE);
+"""
+
+
+def write_archive(rows: Rows, origin: Origin, path: Path, update: bool, annotate: bool) -> None:
+    """Write a new import with images, or an update without. `gpurqa.export` describes the arguments."""
+    images = [] if update else origin.images()
+    with (
+        TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch,
+        closing(sqlite3.connect(Path(scratch, "objects.db"))) as database,
+    ):
+        try:
+            database.executescript(_TABLES)
+            archive = _Archive(database, origin)
+            archive.add_rows(rows, update)
+            archive.add_features(Path(scratch))
+            with replacing(path) as file, zipfile.ZipFile(file, "w") as zipped:
+                if update:
+                    statuses = archive.write_update(zipped, annotate)
+                else:
+                    statuses = archive.write_import(zipped, images)
+        except sqlite3.OperationalError as error:
+            raise GpurqaError(f"cannot write scratch files beside {path}: {error}") from error
+    kinds = ", ".join(f"{number:,} {status}" for status, number in statuses.most_common())
+    what = "an update of" if update else "a new import of"
+    log.info("%s: %s %s objects (%s).", path, what, f"{statuses.total():,}", kinds)
+
+
+class _Archive:
+    def __init__(self, database: sqlite3.Connection, origin: Origin) -> None:
+        self._database, self._origin = database, origin
+        self._titles: dict[str, str] = {}
+        self._no_features = ""
+
+    def add_rows(self, rows: Rows, update: bool) -> None:
+        for chunk in rows.chunks([*cells.NUMBERS, "pixel_size_um"]):
+            columns = ({} if update else cells.context(chunk, rows)) | cells.results(chunk)
+            self._titles = cells.types(columns)
+            category, status = cells.annotation(chunk)
+            own = (chunk["id"], chunk["source"], pc.equal(chunk["status"], Status.OK.value), status)
+            values = [each.to_pylist() for each in own]
+            values += [cells.lines([category, status]), cells.lines(list(columns.values()))]
+            try:
+                insert = "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)"
+                self._database.executemany(insert, zip(*values, strict=True))
+            except sqlite3.IntegrityError:
+                raise GpurqaError(f"{rows.table.name} has two rows with the same source and id") from None
+        if not self._titles:
+            raise GpurqaError(f"{rows.table.name} has no objects")
+
+        def name(given: str, source: str, is_shared: bool) -> str:
+            # An update must use the id that EcoTaxa has, whatever that is.
+            return given if update and is_from_ecotaxa(source) else cells.fitting(given, source * is_shared)
+
+        self._database.create_function("name", 3, name)
+        shared = "EXISTS (SELECT 1 FROM objects o WHERE o.id = objects.id AND o.source != objects.source)"
+        self._database.execute(f"UPDATE objects SET name = name(id, source, {shared})")
+        twice = "SELECT name, min(source), max(source) FROM objects GROUP BY name HAVING count(*) > 1"
+        if found := self._database.execute(twice).fetchone():
+            raise GpurqaError("object {!r} is in both {} and {}; export them one at a time".format(*found))
+        if renamed := self._database.execute("SELECT count(*) FROM objects WHERE name != id").fetchone()[0]:
+            log.warning("%s ids are repeated or unfit for EcoTaxa, and end in a hash there.", f"{renamed:,}")
+
+    def add_features(self, scratch: Path) -> None:
+        tables, names = self._origin.measurements(scratch)
+        self._titles |= cells.feature_titles(names)
+        self._no_features = "\t" * (len(names) - 1)
+        match = self._origin.matcher()
+        for table in tables:
+            keys = [name for name in ("id", "source") if name in table.schema.names]
+            for batch in table.batches([*keys, *names]):
+                sources = batch["source"].to_pylist() if "source" in keys else [""] * len(batch)
+                values = (
+                    batch["id"].cast(pa.string()).to_pylist(),
+                    [match(source or "") for source in sources],
+                    cells.lines([batch[name] for name in names]),
+                )
+                self._database.executemany("INSERT INTO features VALUES (?, ?, ?)", zip(*values, strict=True))
+        lacking = "SELECT 1 FROM features f WHERE f.id = objects.id AND f.source = objects.source"
+        self._refuse_any(f"ok AND NOT EXISTS ({lacking})", "features")
+
+    def write_import(self, zipped: zipfile.ZipFile, images: list[Any]) -> Counter[str]:
+        match = self._origin.matcher()
+        find = "SELECT rowid, name FROM objects WHERE id = ? AND source = ? AND image IS NULL"
+        for unit in list_units(images):
+            source = match(unit.source)
+            for item in unit.items() if source is not None else ():
+                if found := self._database.execute(find, (item.id, source)).fetchone():
+                    try:
+                        pixels = item.load()
+                    except Unmeasurable:
+                        continue
+                    member = _image_name(found[1])
+                    zipped.writestr(member, _png(pixels))
+                    self._database.execute("UPDATE objects SET image = ? WHERE rowid = ?", (member, found[0]))
+        self._refuse_any("ok AND image IS NULL", "images")
+        number, example = self._count("image IS NULL")
+        if number == self._count("1")[0]:
+            raise GpurqaError("none of the objects has an image that can be read")
+        if number:
+            log.warning("%s objects have no image, and are left out, such as %r.", f"{number:,}", example)
+        head = {"img_file_name": "[t]", "img_rank": "[f]"} | cells.ANNOTATION
+        cell = "image || char(9) || '0' || char(9) || annotation || char(9)"
+        return self._write_table(zipped, "ecotaxa_gpurqa.tsv", head, cell, "image IS NOT NULL")
+
+    def write_update(self, zipped: zipfile.ZipFile, annotate: bool) -> Counter[str]:
+        # Only an EcoTaxa table can say that nobody has judged an object.
+        self._database.create_function("from_ecotaxa", 1, is_from_ecotaxa)
+        is_open = "status IS 'predicted' AND from_ecotaxa(source)" if annotate else "0"
+        statuses: Counter[str] = Counter()
+        if self._count(is_open)[0]:
+            table = "ecotaxa_gpurqa_predicted.tsv"
+            statuses = self._write_table(zipped, table, cells.ANNOTATION, "annotation || char(9)", is_open)
+        # Even an empty annotation would wipe EcoTaxa's, so these rows have no such columns.
+        if self._count(f"NOT ({is_open})")[0]:
+            others = self._write_table(zipped, "ecotaxa_gpurqa.tsv", {}, "''", f"NOT ({is_open})")
+            statuses["with their annotations left alone"] = others.total()
+        return statuses
+
+    def _write_table(
+        self, zipped: zipfile.ZipFile, member: str, head: dict[str, str], head_cells: str, where: str
+    ) -> Counter[str]:
+        titles = {"object_id": "[t]"} | head | self._titles
+        found = self._database.execute(
+            f"SELECT name, {head_cells}, objects.cells, features.cells, status FROM objects "
+            f"LEFT JOIN features USING (id, source) WHERE {where} ORDER BY objects.rowid"
+        )
+        statuses: Counter[str] = Counter()
+
+        def lines() -> Iterator[str]:
+            yield from ("\t".join(row) for row in (titles, titles.values()))
+            for name, first, own, features, status in found:
+                statuses[status or "unclassified"] += 1
+                yield f"{cells.quoted(name)}\t{first}{own}\t{features or self._no_features}"
+
+        _write_lines(zipped, member, lines())
+        return statuses
+
+    def _count(self, where: str) -> tuple[int, str]:
+        number, example = self._database.execute(f"SELECT count(*), id FROM objects WHERE {where}").fetchone()
+        return number, example
+
+    def _refuse_any(self, where: str, what: str) -> None:
+        number, example = self._count(where)
+        if number:
+            raise GpurqaError(
+                f"cannot find the {what} of {number:,} measured objects, such as {example!r}; the source has "
+                "changed. Give the right one with --source, or run predict again"
+            )
+
+
+def _write_lines(zipped: zipfile.ZipFile, member: str, lines: Iterable[str]) -> None:
+    """EcoTaxa reads Latin-1 unless a table starts with a byte order mark."""
+    info = zipfile.ZipInfo(member, time.localtime()[:6])
+    info.compress_type, info.external_attr = zipfile.ZIP_DEFLATED, 0o644 << 16
+    with io.TextIOWrapper(zipped.open(info, "w", force_zip64=True), "utf-8-sig", newline="") as file:
+        file.writelines(f"{line}\n" for line in lines)
+
+
+def _image_name(object_id: str) -> str:
+    """Name an image after its object, so that EcoTaxa refuses an id that an earlier import has used.
+
+    With another file name, it would take the image for a second view of the earlier object.
+    """
+    digits = cells.short_hash(object_id)
+    return f"images/{digits[:2]}/{re.sub(r'[^A-Za-z0-9_-]+', '_', object_id)[-60:]}_{digits}.png"
+
+
+def _png(pixels: NDArray[Any]) -> bytes:
+    """Encode 8-bit pixels as they are. Deeper ones are stretched to 8 bits, which a browser can show."""
+    if pixels.dtype != np.uint8:
+        values = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
+        values = values[..., :3] if values.ndim == 3 else values
+        pixels = np.rint((values - values.min()) * 255 / (np.ptp(values) or 1)).astype(np.uint8)
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=3))
