@@ -1,7 +1,9 @@
 """How far an object lies from every known class, whichever model names it.
 
 The distance is Mahalanobis's, on transformed features with a shrunk pooled covariance, over the class's
-own radius. An object is novel if even its nearest class is farther than for most held-out objects.
+own radius. Directions in which the known classes differ are stretched by their between-class deviation,
+since an unknown class tends to differ there too. An object is novel if even its nearest class is farther
+than for most held-out objects.
 """
 
 from collections.abc import Iterable
@@ -19,13 +21,16 @@ from gpurqa.classify.scatter import Scatter
 FALSE_ALARMS = 0.01
 """The share of held-out objects of known classes that are called novel."""
 SHRINKAGE = 0.1
+MOST_STRETCH = 20
 PRIOR_MEMBERS = 10
 """A class's radius is drawn towards the pooled radius, which counts as this many members."""
 
 
 def _fit_classes(rows: Rows) -> dict[str, Array]:
     scatter = Scatter(rows)
-    whitening = scatter.whitening(SHRINKAGE).astype(np.float32)
+    whitening = scatter.stretched(SHRINKAGE, lambda between: between.clip(max=MOST_STRETCH)).astype(
+        np.float32
+    )
     centroids = (scatter.means @ whitening).astype(np.float32)
 
     def own_squares(chosen: NDArray[np.intp]) -> Array:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from gpurqa.classify.inputs import open_tables
 from gpurqa.classify.model import Model
@@ -15,7 +15,7 @@ from gpurqa.features import catalogue
 from gpurqa.pipeline.dispatch import Compute
 from gpurqa.pipeline.joins import Joins
 from gpurqa.pipeline.run import run
-from gpurqa.pipeline.settings import Record, Settings
+from gpurqa.pipeline.settings import Record
 from gpurqa.pipeline.summary import Progress, Summary
 from gpurqa.pipeline.tables import Table
 
@@ -115,7 +115,7 @@ def predict_to(
         check_pixel_size(model, pixel_size)
     return run(
         data,
-        cast(Settings, settings),  # None only if all the input is tables, which are not measured
+        settings,
         step=Predictor(model, float(unsure_below)),
         output=output,
         overwrite=overwrite,

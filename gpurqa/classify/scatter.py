@@ -1,5 +1,6 @@
 """How transformed features scatter within and between classes, and the metrics that follow from it."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -58,17 +59,22 @@ class Scatter:
         variances = (1 - shrinkage) * self._variances + shrinkage
         return np.asarray((self._axes / np.sqrt(variances)) @ self._axes.T / self._deviation[:, None])
 
+    def stretched(
+        self, least: float, stretch: Callable[[NDArray[np.float64]], NDArray[np.float64]]
+    ) -> NDArray[np.float64]:
+        """Give a whitening in which a direction with between-class deviation s is 1 + stretch(s) long."""
+        whitening = self.whitening(least)
+        centroids = (self.means - self.means.mean(axis=0)) @ whitening
+        _, between, directions = np.linalg.svd(centroids / np.sqrt(len(centroids)), full_matrices=False)
+        return np.asarray(whitening + (whitening @ directions.T * stretch(between)) @ directions)
+
     def metric(self, least: float, emphasis: float) -> NDArray[np.float32]:
         """Give a whitening that also stretches the directions in which classes differ.
 
         A direction with between-class variance b, in units of the within-class variance, is stretched
         by 1 + emphasis·√(b / (1 + b)). The transformed rows come out with a mean square of 1.
         """
-        whitening = self.whitening(least)
-        centroids = (self.means - self.means.mean(axis=0)) @ whitening
-        _, between, directions = np.linalg.svd(centroids / np.sqrt(len(centroids)), full_matrices=False)
-        stretch = emphasis * between / np.hypot(1, between)
-        matrix = whitening + (whitening @ directions.T * stretch) @ directions
+        matrix = self.stretched(least, lambda between: emphasis * between / np.hypot(1, between))
         sample = self.z[:: -(-len(self.z) // SAMPLE_ROWS)]
         return np.asarray(matrix / np.sqrt(np.square(sample @ matrix).mean()), dtype=np.float32)
 

@@ -30,7 +30,7 @@ log = logging.getLogger("gpurqa")
 
 def run(
     source: Any,
-    settings: Settings,
+    settings: Settings | None,
     *,
     step: Step | None = None,
     output: str | os.PathLike[str] | None = None,
@@ -46,8 +46,8 @@ def run(
     ----------
     source : path, paths, or sequence of arrays
         Images. With a step, finished tables too: whatever `tables.is_table` accepts.
-    settings : Settings
-        How images are measured.
+    settings : Settings or None
+        How images are measured. None if the input is only tables that have no record.
     step : Step, optional
         Turns features into the output's columns.
     output : path, optional
@@ -72,6 +72,7 @@ def run(
     first = next(units)
     sources, units = given.sources(first), chain([first], units)
     record = Record(settings, step.identity if step else None, joins.masks is not None)
+    settings = settings or Settings()
     schema = with_record(
         step.schema if step else feature_schema(catalogue.columns(settings.features)), record
     )
