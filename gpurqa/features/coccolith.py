@@ -11,7 +11,7 @@ from gpurqa.features.featureset import Measured, Measurer
 from gpurqa.outline.shape import Shape
 from gpurqa.recurrence.parameters import Parameters
 
-_CPU_BLOCK = 32
+_CPU_BLOCK = 24
 """Objects whose samples fit in a core's cache."""
 _GPU_BLOCK = 2048
 
@@ -20,7 +20,7 @@ def _measure(shapes: Sequence[Shape], _parameters: Parameters, backend: Backend)
     outer, ellipses = coccolith_shape.measure(shapes)
     xp, size = (gpu.activate(), _GPU_BLOCK) if backend == "cuda" else (np, _CPU_BLOCK)
     inner = [
-        coccolith_interior.measure(shapes[block], ellipses._make(part[block] for part in ellipses), xp)
+        coccolith_interior.measure(shapes[block], ellipses.take(block), xp)
         for block in (slice(start, start + size) for start in range(0, len(shapes), size))
     ]
     return Measured(np.hstack([outer, np.vstack(inner)]), {})

@@ -50,8 +50,8 @@ def sample(shapes: Sequence[Shape], ellipses: Ellipses, xp: Any) -> Array:
     halvings = np.ceil(np.log2(np.maximum(ellipses.major / LARGEST, 1))).astype(int)
     pictures = [_halve(shape.bright, times) for shape, times in zip(shapes, halvings.tolist(), strict=True)]
     height, width = np.array([picture.shape for picture in pictures]).T
-    # The margin lets the last picture's neighbours be read, although they have no weight.
-    pixels = xp.asarray(np.concatenate([*pictures, np.zeros(width[-1] + 1, np.uint8)], axis=None))
+    # The margin lets neighbours past the last row be read, although they have no weight.
+    pixels = xp.asarray(np.concatenate([*pictures, np.zeros(width.max() + 1, np.uint8)], axis=None))
 
     def spread(values: NDArray[Any], kind: type = np.float32) -> Array:
         return xp.asarray(values.astype(kind)[:, None, None])
@@ -136,4 +136,8 @@ def _matrices() -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.fl
     fourier = np.hstack([np.cos(phases), np.sin(phases)]) / AZIMUTHS
     cosines = np.cos(phases[np.arange(-1, _HALF + 2)]) * np.where(harmonics < _HALF, 2, 1)
     fit = np.linalg.pinv(legendre.legvander(np.linspace(-1, 1, RINGS), ORDER))
-    return fourier.astype(np.float32), np.ascontiguousarray(cosines.T, np.float32), fit
+    return (
+        fourier.astype(np.float32),
+        np.ascontiguousarray(cosines.T, np.float32),
+        np.asarray(fit, np.float64),
+    )

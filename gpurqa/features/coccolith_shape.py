@@ -36,6 +36,10 @@ class Ellipses(NamedTuple):
     minor: Floats
     """The semi-axes."""
 
+    def take(self, block: slice) -> "Ellipses":
+        """Give the ellipses of some of the objects."""
+        return Ellipses(self.centre[block], self.direction[block], self.major[block], self.minor[block])
+
 
 def measure(shapes: Sequence[Shape]) -> tuple[Floats, Ellipses]:
     """Give a row of `COLUMNS` for each shape, and the ellipses fitted to the outlines."""
@@ -45,9 +49,9 @@ def measure(shapes: Sequence[Shape]) -> tuple[Floats, Ellipses]:
     area = np.array([shape.area for shape in shapes], np.float64)
     # Each pixel counts as a unit square, which adds 1/12 to the variance along each axis.
     sides, xx, xy, yy, xxx, xxy, xyy, yyy = sums.T
-    spread, stretch = (xx + yy) / area + 1 / 6, (xx - yy + 2j * xy) / area
+    spread, stretch = (xx + yy) / area + 1 / 6, np.asarray((xx - yy + 2j * xy) / area, np.complex128)
     ellipses, misfit = _fit_ellipses(shapes, spread, stretch)
-    width, height = np.sort([cv2.minAreaRect(shape.outline)[1] for shape in shapes], axis=1).T + 1
+    width, height = np.sort([cv2.minAreaRect(_corners(shape.outline))[1] for shape in shapes], axis=1).T + 1
 
     # Hu's invariants are products of the complex moments c11, c20, c21 and c30.
     c20 = stretch / area
@@ -99,6 +103,23 @@ def _count(mask: NDArray[np.bool_], outline: NDArray[np.int32], x0: float, y0: f
                 sums[6] += n * m * v * v
                 sums[7] += n * v * v * v
         sums[0] -= 2 * joined
+
+
+@jit
+def _corners(outline: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Keep the points where a clockwise outline turns right or back: no other can be on its convex hull."""
+    kept, count = np.empty((len(outline), 2), np.int32), 0
+    for i in range(-1, len(outline) - 1):
+        x, y, before = outline[i, 0], outline[i, 1], max(i - 1, -len(outline))
+        ax, ay, bx, by = (
+            x - outline[before, 0],
+            y - outline[before, 1],
+            outline[i + 1, 0] - x,
+            outline[i + 1, 1] - y,
+        )
+        kept[count, 0], kept[count, 1] = x, y
+        count += (ax * by > ay * bx) | ((ax == -bx) & (ay == -by))
+    return kept[:count]
 
 
 def _fit_ellipses(

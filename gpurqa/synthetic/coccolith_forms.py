@@ -27,7 +27,8 @@ def polar(z: Points, ratio: float, rng: Generator, rough: float = 0.006) -> tupl
 
 def curve(at: Relief, *knots: tuple[float, float]) -> Relief:
     """Join (position, height) knots by straight lines, with 0 outside them."""
-    return np.asarray(np.interp(at, *np.transpose(knots), left=0, right=0), np.float32)
+    positions, heights = np.transpose(knots)
+    return np.asarray(np.interp(at, positions, heights, left=0, right=0), np.float32)
 
 
 def _elements(azimuth: Relief, fewest: int, most: int, rng: Generator) -> Relief:
