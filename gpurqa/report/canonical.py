@@ -1,8 +1,11 @@
 """The canonical plot: objects on an LDA's first two roots."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from numpy.typing import NDArray
 
 from gpurqa.classify import lda
 from gpurqa.classify.evaluation import Evaluation
@@ -30,22 +33,27 @@ def canonical_plot(result: Evaluation) -> Figure:
     axes = style(figure.add_subplot(), xlabel=labels[0], ylabel=labels[1])
     named = np.sort(np.argsort(-rows.counts, kind="stable")[: len(_COLOURS)])
     size, alpha = (18, 0.7) if len(y) < 1500 else (5, 0.55)
+
+    def dots(where: NDArray[np.float64], **look: Any) -> None:
+        axes.scatter(where[:, 0], where[:, 1], **look)
+
     keys = []
     for place, k in enumerate(named):
         colour, marker = _COLOURS[place], MARKERS[place % len(MARKERS)]
-        axes.scatter(*points[y == k].T, size, colour, marker=marker, alpha=alpha, linewidths=0, zorder=2)
-        axes.scatter(*centroids[k], 70, colour, marker=marker, edgecolors=INK, zorder=4)
+        dots(points[y == k], s=size, c=colour, marker=marker, alpha=alpha, lw=0, zorder=2)
+        dots(centroids[[k]], s=70, c=colour, marker=marker, edgecolors=INK, zorder=4)
         keys.append(Line2D([], [], ls="", marker=marker, color=colour, label=short(rows.classes[k], 30)))
     if others := len(rows.classes) - len(named):
-        axes.scatter(*points[~np.isin(y, named)].T, size, FAINT, alpha=alpha, linewidths=0, zorder=1)
-        axes.scatter(*np.delete(centroids, named, axis=0).T, 12, "white", edgecolors=INK, lw=0.6, zorder=3)
+        dots(points[~np.isin(y, named)], s=size, c=FAINT, alpha=alpha, lw=0, zorder=1)
+        dots(np.delete(centroids, named, axis=0), s=12, c="white", edgecolors=INK, lw=0.6, zorder=3)
         keys.append(Line2D([], [], ls="", marker="o", color=FAINT, label=f"{others:,} more"))
     keys.append(Line2D([], [], ls="", marker="o", color=INK, mfc="white", label="outlined: centroids"))
     # A few far outliers would squeeze all else into a corner.
-    for column, limit in enumerate((axes.set_xlim, axes.set_ylim)):
+    for column, limit in enumerate(("xlim", "ylim")):
         low, high = np.sort(points[:, column])[[len(y) // 300, -1 - len(y) // 300]]
         low, high = min(low, centroids[named, column].min()), max(high, centroids[named, column].max())
-        limit(low - 0.06 * (high - low) - 0.01, high + 0.06 * (high - low) + 0.01)
+        margin = 0.06 * (high - low) + 0.01
+        axes.update({limit: (low - margin, high + margin)})
     if strips:
         axes.set_yticks([])
     # Labels are given by hand, or matplotlib would hide a class whose name starts with an underscore.

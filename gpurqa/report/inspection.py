@@ -96,7 +96,7 @@ def inspect(
 
 
 def _is_one_image(given: Any) -> bool:
-    shape = getattr(given, "shape", ())
+    shape: tuple[int, ...] = getattr(given, "shape", ())
     return not hasattr(given, "columns") and (len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4))
 
 

@@ -56,7 +56,7 @@ def viewable(pixels: NDArray[Any], side: int) -> Pixels:
     if (scale := side / max(image.shape[:2])) < 1:
         size = [max(1, round(length * scale)) for length in image.shape[1::-1]]
         image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-    return np.dstack([image] * 3) if image.ndim == 2 else image.copy()
+    return np.array(np.dstack([image] * 3) if image.ndim == 2 else image, np.uint8)
 
 
 def random_items(source: Any, count: int, seed: int) -> tuple[Iterator[Item], int]:
