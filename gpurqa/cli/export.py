@@ -25,7 +25,7 @@ _FOLDERS = "Whether folder names are validated labels. By default, those that na
 def export(
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="A table that predict or extract wrote.")],
     output: Annotated[list[Path], typer.Option("--output", "-o", help=_OUTPUT)],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing files.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier exports.")] = False,
     by: Annotated[str, _counts("sample, depth or time.", metavar="WHAT")] = "sample",
     bin: Annotated[
         str | None, _counts("Metres, or a time such as 6h. By default, 10 or 1d.", metavar="WIDTH")

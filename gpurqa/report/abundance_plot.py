@@ -13,7 +13,7 @@ from gpurqa.report.figures import COLOURS, new_figure, short, style
 
 MAX_CLASSES = 12
 MAX_NAMED_SAMPLES = 40
-_NOTE = "Bars are 95% intervals of the counting error alone."
+_NOTE = "Lines are 95% intervals of the counting error alone."
 
 
 def plot_abundance(table: pd.DataFrame) -> Figure:

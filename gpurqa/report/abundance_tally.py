@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from gpurqa.errors import GpurqaError, Status
 from gpurqa.report.abundance_bins import Bins
+from gpurqa.report.abundance_copies import copied_rows
 from gpurqa.report.export_rows import Rows, mapped
 
 MAX_ROWS = 5_000_000
@@ -32,6 +33,7 @@ def tally(rows: Rows, bins: Bins, skip_novel: bool) -> tuple[pd.DataFrame, list[
     samples: dict[str, int] = {}
     classes: dict[str, int] = {}
     held: list[pa.Table] = []
+    copies, start = copied_rows(rows.table), 0
     for chunk in rows.chunks(["unsure", "novel", "biovolume_um3"]):
         guessed, measured = chunk["known"].is_null(), pc.equal(chunk["status"], Status.OK.value)
         unsure, novel = (pc.and_(guessed, chunk[name].fill_null(False)) for name in ("unsure", "novel"))
@@ -53,7 +55,11 @@ def tally(rows: Rows, bins: Bins, skip_novel: bool) -> tuple[pd.DataFrame, list[
             "size_squared": size**2,
             "largest": size,
         }
-        held.append(_summed(pa.table(objects)))
+        kept = np.ones(len(size), bool)
+        first, last = np.searchsorted(copies, [start, start + len(size)])
+        kept[copies[first:last] - start] = False
+        start += len(size)
+        held.append(_summed(pa.table(objects).filter(kept)))
         if sum(map(len, held[1:])) > max(len(held[0]), 500_000):
             held = [_summed(pa.concat_tables(held))]
             check_size(len(held[0]))
@@ -66,7 +72,7 @@ def check_size(rows: float) -> None:
     """Refuse a result that is too long."""
     if rows > MAX_ROWS:
         raise GpurqaError(
-            f"the counts would have over {MAX_ROWS:,} rows; give a wider --bin, or merge classes with --classes"
+            f"the counts would have over {MAX_ROWS:,} rows; widen --bin, or merge classes with --classes"
         )
 
 

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import zipfile
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ from gpurqa.report.abundance_plot import plot_abundance
 from gpurqa.report.export_ecotaxa import write_archive
 from gpurqa.report.export_origin import Origin
 from gpurqa.report.export_rows import PathLike, Rows
+from gpurqa.report.outputs import check_file, write_file
 
 log = logging.getLogger("gpurqa")
 
@@ -79,7 +82,7 @@ def export(
     folder_labels : bool, optional
         Whether folder names are validated labels. By default, those that name a predicted class are.
     overwrite : bool
-        Replace existing files.
+        Replace earlier exports.
 
     Returns
     -------
@@ -134,18 +137,29 @@ def _check_output(path: Path, overwrite: bool, origin: Origin, inputs: list[Any]
     named = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | os.PathLike)]
     if any(map(path.resolve().is_relative_to, named)) or (path.exists() and origin.holds(path)):
         raise GpurqaError(f"{path} is part of the input; choose another output")
-    if path.is_dir():
-        raise GpurqaError(f"{path} is a folder; choose another output")
-    if path.exists() and not overwrite:
+    if _kind(path) in figures.FORMATS or not (path.is_file() and _is_ours(path)):
+        check_file(path, overwrite)
+    elif not overwrite:
         raise GpurqaError(f"{path} exists; choose another output, or replace this one with --overwrite")
+
+
+def _is_ours(path: Path) -> bool:
+    """Tell an earlier export from any other archive or table."""
+    with suppress(zipfile.BadZipFile, pa.ArrowInvalid):
+        if _kind(path) == "zip":
+            with zipfile.ZipFile(path) as archive:
+                return archive.comment == figures.SIGNATURE.encode()
+        if _kind(path) == "parquet":
+            return "samples_with_volume" in pq.read_schema(path).names
+        with path.open("rb") as file:
+            return b"samples_with_volume" in file.readline(4096)
+    return False
 
 
 def _write_counts(counts: pd.DataFrame, path: Path) -> None:
     kind = _kind(path)
     if kind in figures.FORMATS:
-        picture = figures.image_bytes(plot_abundance(counts), kind)
-        with replacing(path) as file:
-            file.write(picture)
+        write_file(path, figures.image_bytes(plot_abundance(counts), kind))
         return
     table = pa.Table.from_pandas(counts, preserve_index=False)
     if kind == "csv":

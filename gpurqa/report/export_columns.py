@@ -27,7 +27,7 @@ def feature_titles(names: Sequence[str]) -> dict[str, str]:
     """Give the features' titles and types, or refuse them if EcoTaxa would."""
     if len(names) + len(NUMBERS) > MAX_NUMERIC_COLUMNS:
         raise GpurqaError(
-            f"EcoTaxa takes {MAX_NUMERIC_COLUMNS} numeric columns, and there are {len(names) + len(NUMBERS)}; "
+            f"EcoTaxa takes {MAX_NUMERIC_COLUMNS} numeric columns, not {len(names) + len(NUMBERS)}; "
             "choose fewer with --features"
         )
     titles = {PREFIX + name: name for name in (*NUMBERS, "predicted", "label", "status")}
@@ -48,10 +48,8 @@ def results(chunk: Columns) -> Columns:
 def context(chunk: Columns, rows: Rows) -> Columns:
     """Give an object's time, place and sample, which only a new import carries."""
     sample = pc.if_else(chunk["folder"], _NOTHING, chunk["sample"])
-    millilitres, fraction = (
-        mapped(sample, lambda name, field=field: getattr(rows.sample(name), field), pa.float64())  # type: ignore[misc]
-        for field in ("volume_ml", "subsample_fraction")
-    )
+    millilitres = mapped(sample, lambda name: rows.sample(name).volume_ml, pa.float64())
+    fraction = mapped(sample, lambda name: rows.sample(name).subsample_fraction, pa.float64())
     sample = mapped(sample, fitting)
     longitude, second = chunk["longitude"], chunk["time"].cast(pa.int64())
     second = pc.divide(second, 1000).cast(pa.timestamp("s"))

@@ -27,6 +27,7 @@ from gpurqa.pipeline.manifest import replacing
 from gpurqa.report import export_columns as cells
 from gpurqa.report.export_origin import Origin, is_from_ecotaxa
 from gpurqa.report.export_rows import Rows
+from gpurqa.report.figures import SIGNATURE
 from gpurqa.sources.listing import list_units
 
 log = logging.getLogger("gpurqa")
@@ -52,6 +53,7 @@ def write_archive(rows: Rows, origin: Origin, path: Path, update: bool, annotate
             archive.add_rows(rows, update)
             archive.add_features(Path(scratch))
             with replacing(path) as file, zipfile.ZipFile(file, "w") as zipped:
+                zipped.comment = SIGNATURE.encode()
                 if update:
                     statuses = archive.write_update(zipped, annotate)
                 else:

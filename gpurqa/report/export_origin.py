@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +71,7 @@ class Origin:
             candidates = [now] if now in sources else alike.get(now.rpartition("/")[2], [])
             if not candidates and self.given and len(sources) == 1:
                 candidates = self.sources  # renamed as well
-            shared = [len(os.path.commonprefix([now[::-1], each[::-1]])) for each in candidates]
+            shared = [_shared_end(now, each) for each in candidates]
             if not shared:
                 return None
             best = candidates[shared.index(max(shared))]
@@ -87,9 +89,9 @@ class Origin:
         columns = None if wanted is None else list(catalogue.columns(wanted))
         for tables in ([self.table], self._tables):
             present = [_features(table) for table in tables]
-            if present and (names := columns or present[0]):
-                if all(set(names) <= set(each) for each in present):
-                    return tables, names
+            names = columns or next(iter(present), [])
+            if present and names and all(set(names) <= set(each) for each in present):
+                return tables, names
         record = self.table.record
         if record and record.masks != (self.masks is not None):
             advice = "with masks, so give --masks" if record.masks else "without masks, so leave out --masks"
@@ -116,15 +118,21 @@ class Origin:
         if not all(is_table(path) and path.exists() for path in inputs):
             return []
         tables = [open_table(path) for path in inputs]
-        mine = self.table.settings
-        theirs = (table.settings for table in tables)
-        same = all(not (mine and each) or replace(each, features=mine.features) == mine for each in theirs)
-        return tables if same else []
+        if mine := self.table.settings:  # they may have been made again since, with other settings
+            theirs = (table.settings or mine for table in tables)
+            if any(replace(each, features=mine.features) != mine for each in theirs):
+                return []
+        return tables
 
 
 def is_from_ecotaxa(source: str) -> bool:
     """Say whether a value of the `source` column is an EcoTaxa table."""
     return ecotaxa.is_table(source.rpartition("/")[2])
+
+
+def _shared_end(one: str, other: str) -> int:
+    """Count the names with which two paths end alike."""
+    return len(list(takewhile(bool, map(eq, one.split("/")[::-1], other.split("/")[::-1]))))
 
 
 def _features(table: Table) -> list[str]:

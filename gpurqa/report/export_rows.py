@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -37,6 +37,23 @@ def mapped(column: pa.Array, function: Callable[[str], Any], kind: pa.DataType |
     return pa.array(map(function, coded.dictionary.to_pylist()), kind or pa.string()).take(coded.indices)
 
 
+def _class_folders(table: Table) -> set[str]:
+    """Name the predicted classes, and the folders that lie among folders that mostly have such names."""
+    predicted: set[str] = set()
+    siblings: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    has_folders = {"source", "label"} <= set(table.schema.names)
+    for batch in table.batches(["predicted", *("source", "id", "label") * has_folders]):
+        predicted.update(batch["predicted"].drop_null().unique().to_pylist())
+        if has_folders and batch["label"].null_count < len(batch):
+            ids = batch["id"].cast(pa.string())
+            above = pc.replace_substring_regex(ids, r"[^/]*/[^/]*$", "", max_replacements=1)
+            places = pa.table({"source": batch["source"], "above": above, "label": batch["label"]})
+            places = places.filter(pc.match_substring(ids, "/")).drop_null()
+            for place in places.group_by(places.column_names, use_threads=False).aggregate([]).to_pylist():
+                siblings[place["source"], place["above"]].add(place["label"])
+    return predicted.union(*(names for names in siblings.values() if 2 * len(names & predicted) > len(names)))
+
+
 class Rows:
     """A finished table, joined with what the user gives late. `gpurqa.export` describes the arguments."""
 
@@ -54,7 +71,7 @@ class Rows:
         self.has_predictions = "predicted" in self.table.schema.names
         self._joins = Joins(labels=labels, classes=classes, samples=samples)
         self._folder_labels = folder_labels
-        self._predicted = self._distinct("predicted") if self.has_predictions else set()
+        self._class_folders = _class_folders(self.table) if self.has_predictions else set()
         self._stored = {sample.name: sample for sample in self.table.samples}
         self._is_selection = isinstance(data, pd.DataFrame) and not data.index.sort_values().equals(
             pd.RangeIndex(len(data))
@@ -98,10 +115,6 @@ class Rows:
             log.warning("Rows have been taken out of the table, so samples without rows are left out.")
         names = [name for name in self._stored if name in self._seen or not self._is_selection]
         return [self.sample(name) for name in dict.fromkeys([*names, *self._seen])]
-
-    def _distinct(self, column: str) -> set[str]:
-        batches = self.table.batches([column])
-        return {str(name) for batch in batches for name in batch[0].drop_null().unique().to_pylist()}
 
     def _complete(self, chunk: pa.Table, wanted: list[pa.Field]) -> dict[str, pa.Array]:
         rows = {field.name: self._column(chunk, field) for field in wanted}
@@ -151,7 +164,7 @@ class Rows:
         if self._folder_labels is not None:
             return self._folder_labels
         if self.has_predictions:
-            return folder in self._predicted
+            return folder in self._class_folders
         return folder not in self._stored and self._joins.samples.find(folder) is None
 
     def _find_samples(self, rows: dict[str, pa.Array], class_folder: pa.Array) -> None:
