@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from gpurqa.classify.modelfile import load_model as load_model
     from gpurqa.classify.prediction import predict as predict
     from gpurqa.classify.prediction import predict_to as predict_to
+    from gpurqa.classify.staged_plan import Stages as Stages
     from gpurqa.classify.training import train as train
     from gpurqa.classify.transformer import FeatureExtractor as FeatureExtractor
+    from gpurqa.detection.api import detect as detect
     from gpurqa.outline.trace import distance_series as distance_series
     from gpurqa.pipeline.api import extract as extract
     from gpurqa.pipeline.api import extract_to as extract_to
@@ -28,11 +30,13 @@ __version__ = "0.1.0"
 # Public names load on first use, so that `import gpurqa` loads no array library.
 _HOMES = {
     "FeatureExtractor": "classify.transformer",
+    "Stages": "classify.staged_plan",
     "evaluate": "classify.evaluation",
     "load_model": "classify.modelfile",
     "predict": "classify.prediction",
     "predict_to": "classify.prediction",
     "train": "classify.training",
+    "detect": "detection.api",
     "distance_series": "outline.trace",
     "extract": "pipeline.api",
     "extract_to": "pipeline.api",

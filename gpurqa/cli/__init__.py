@@ -14,6 +14,7 @@ import typer
 import gpurqa
 
 COMMANDS: tuple[str, ...] = (
+    "detect",
     "extract",
     "evaluate",
     "train",

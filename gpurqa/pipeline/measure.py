@@ -18,6 +18,7 @@ from gpurqa.pipeline.journal import Journal
 from gpurqa.pipeline.schema import SIZES
 from gpurqa.pipeline.settings import Settings
 from gpurqa.pipeline.sizes import sizes
+from gpurqa.sources.crops import split_mask
 from gpurqa.sources.masks import Masks
 from gpurqa.sources.units import Item
 
@@ -84,8 +85,8 @@ class Measuring:
 
     def _hold(self, row: int, item: Item, pixel_size: float | None) -> None:
         try:
-            pixels = item.load()
-            mask = None if self.masks is None else self.masks.load(item.id)
+            pixels, own_mask = split_mask(item.load())
+            mask = own_mask if self.masks is None else self.masks.load(item.id)
             shape = find_shape(pixels, self.settings.segmentation, mask)
             if pixel_size:
                 self._sizes[row] = sizes(shape, pixel_size)

@@ -11,7 +11,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gpurqa.errors import GpurqaError, Unmeasurable
-from gpurqa.sources import ecotaxa, ifcb, images, loki
+from gpurqa.sources import crops, ecotaxa, ifcb, images, loki
 from gpurqa.sources.decode import is_image
 from gpurqa.sources.folders import Folder, Format, Place, Refused
 from gpurqa.sources.stores import DiskTree, Tree, as_text
@@ -24,7 +24,7 @@ logger = logging.getLogger("gpurqa")
 PathLike = str | os.PathLike[str]
 Source = PathLike | Iterable[PathLike] | NDArray[Any] | Iterable[NDArray[Any]]
 
-FORMATS: tuple[type[Format], ...] = (ecotaxa.Tables, ifcb.Bins, loki.Hauls, images.Images)
+FORMATS: tuple[type[Format], ...] = (crops.Detections, ecotaxa.Tables, ifcb.Bins, loki.Hauls, images.Images)
 """Every format, in the order in which they may claim a folder's files."""
 
 

@@ -1,0 +1,125 @@
+"""The search of one field for all its objects."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpurqa.detection.databar import scene_rows
+from gpurqa.detection.edges import Edges
+from gpurqa.detection.ellipses import find_ellipses
+from gpurqa.detection.found import Floats, Found, as_contour, paint
+from gpurqa.detection.ground import find_ground
+from gpurqa.detection.hammers import find_hammers
+from gpurqa.detection.plates import find_plates
+from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa.outline.grey import as_image, as_picture
+
+LEAST_SIZE = 16
+MAX_SIDE = 16_000
+"""OpenCV interpolates in images of up to 32,767 pixels a side, and the smallest sizes enlarge a field."""
+_FINE_SIZE = 36  # the pixels that the smallest object spans at the scale on which outlines are traced
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to look for. `detect` describes each setting."""
+
+    min_size: float = 36
+    max_size: float = 400
+    background: str = "dark"
+    footer: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        sizes = (self.min_size, self.max_size)
+        if (
+            not all(isinstance(size, Real) for size in sizes)
+            or not LEAST_SIZE <= sizes[0] < sizes[1] < np.inf
+        ):
+            raise GpurqaError(
+                f"min_size={self.min_size!r} must be at least {LEAST_SIZE} pixels, and less than "
+                f"max_size={self.max_size!r}"
+            )
+        if self.background not in ("dark", "light"):
+            raise GpurqaError(f"background={self.background!r} must be 'dark' or 'light'")
+        for name, value in (("seed", self.seed), ("footer", self.footer or 0)):
+            if not isinstance(value, Integral) or value < 0:
+                raise GpurqaError(f"{name}={value!r} must be a whole number, 0 or more")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A field without its data bar, and its objects from the top down."""
+
+    pixels: NDArray[Any]
+    """Grey in 8 or 16 bits, or RGB in 8."""
+    is_ground: NDArray[np.bool_]
+    objects: list[Found]
+
+
+def search_field(pixels: ArrayLike, search: Search) -> Scene:
+    """Find a field's objects, or raise `Unmeasurable` if it is not an image within the limits."""
+    picture = as_picture(as_image(pixels))
+    if max(picture.grey.shape) > MAX_SIDE:
+        raise Unmeasurable(Status.TOO_LARGE, f"a side is past the limit of {MAX_SIDE:,} pixels")
+    rows = scene_rows(picture.grey) if search.footer is None else len(picture.grey) - search.footer
+    if rows <= 0:
+        raise Unmeasurable(Status.BLANK, f"a footer of {search.footer} rows leaves nothing of the field")
+    grey = picture.grey[:rows]
+    shown = grey if picture.colour is None else picture.colour[:rows]
+    if min(grey.shape) < search.min_size / 2:
+        return Scene(shown, np.ones(grey.shape, bool), [])
+
+    field = _levelled(grey, search.background)
+    fine = Edges(field, search.min_size / _FINE_SIZE)
+    objects = find_ellipses(field, fine, search.min_size, search.max_size, np.random.default_rng(search.seed))
+    ground, particles = find_ground(fine.grey)
+    is_ground = cv2.resize(particles, grey.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0
+    for ellipse in (found for found in objects if not _may_be_a_head(found)):
+        outline = fine.from_field(ellipse.outline)
+        paint(particles, outline + 1.5 * np.exp(1j * np.angle(outline - outline.mean())), 0)
+    straight = find_hammers(fine, ground, particles, search.max_size) + find_plates(
+        fine, particles, search.min_size
+    )
+    straight += filter(_may_be_a_head, objects)
+    objects = [found for found in objects if not _may_be_a_head(found)] + _apart(straight, grey.shape)
+    objects = [found for found in objects if search.min_size <= _length(found) <= search.max_size]
+    return Scene(shown, is_ground, sorted(objects, key=lambda found: float(found.outline.imag.mean())))
+
+
+def _levelled(grey: NDArray[Any], background: str) -> Floats:
+    """Scale a field so that its ground is dark and its greys span about 0 to 1, whatever its hot pixels."""
+    low, high = cv2.minMaxLoc(cv2.medianBlur(grey, 3))[:2]
+    field = (grey.astype(np.float32).clip(low, high) - np.float32(low)) / np.float32(max(high - low, 16))
+    return np.asarray(field if background == "dark" else 1 - field, np.float32)
+
+
+def _length(found: Found) -> float:
+    return 2 * cv2.minEnclosingCircle(as_contour(found.outline))[1]
+
+
+def _may_be_a_head(found: Found) -> bool:
+    """Tell whether an ellipse is as narrow as the disc of a hammer that lies on its side."""
+    minor, major = sorted(cv2.minAreaRect(as_contour(found.outline))[1])
+    return major > 1.75 * minor
+
+
+def _apart(objects: list[Found], shape: tuple[int, ...]) -> list[Found]:
+    """Keep the best of those that cover one another: the one with most outline on an edge."""
+    taken = np.zeros(shape, np.uint8)
+    kept = []
+    for found in sorted(objects, key=lambda found: -found.seen * _length(found)):
+        x, y, width, height = cv2.boundingRect(as_contour(found.outline))
+        x, y = max(x, 0), max(y, 0)
+        window = taken[y : y + height, x : x + width]
+        own = np.zeros_like(window)
+        if own.size:
+            paint(own, found.outline - complex(x, y), 1)
+        if np.count_nonzero(own & window) < 0.3 * np.count_nonzero(own):
+            window |= own
+            kept.append(found)
+    return kept
