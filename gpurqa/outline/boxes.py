@@ -30,6 +30,10 @@ class Box(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
+    @property
+    def transposed(self) -> "Box":
+        return Box(self.top, self.left, self.bottom, self.right)
+
     def grown(self, margin: int) -> "Box":
         left, top = max(self.left - margin, 0), max(self.top - margin, 0)
         return Box(left, top, self.right + margin, self.bottom + margin)

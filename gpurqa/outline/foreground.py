@@ -1,5 +1,6 @@
 """The default segmentation: a method for each kind of ground, chosen from the image itself."""
 
+import math
 from typing import Any
 
 import cv2
@@ -17,6 +18,9 @@ from gpurqa.outline.trace import Traced, trace
 
 _FRAME = 3  # pixels
 _MIN_CROP = 24  # pixels a side, below which a rim cannot be told from chance
+_INSET = np.s_[2:-2, 2:-2]
+_DASHED, _COLONY = 0.3, 0.8  # of the foreground, which the largest piece of either stays below
+_LOUDEST, _LEAST_DETAIL = 32, 8  # standard deviations in grey levels: of camera noise, and of a scene
 
 
 def find_object(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> tuple[Bytes, Traced]:
@@ -41,42 +45,66 @@ def _within_frame(grey: Bytes, colour: Bytes | None, side: int) -> Bytes | None:
 def _foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> Bytes:
     if is_plain(seen):
         foreground = plain_foreground(grey, colour, seen, side)
-        mend(foreground, 4)
-    else:
-        found = relief(grey)
-        if (pure := _ground_behind(grey, seen, found.sigma)) is not None:
-            return _foreground(grey, None, seen._replace(ground=pure, noise=0.0), side)
-        if _is_mottled_crop(grey, found.sigma):
-            inside = rim_foreground(grey if colour is None else colour, side or leading_side(found))
-            if inside is not None:
-                return inside
-        if colour is not None:  # a channel may show an object that luma hides
-            tinted = max((relief(colour[..., channel]) for channel in range(3)), key=_clarity)
-            found = tinted if _clarity(tinted) > 1.5 * _clarity(found) else found
-        foreground = noisy_foreground(found, side)
-        mend(foreground, 12)  # noise hides more of what holds an animal together
+        if not (_may_be_shading(foreground) and _is_shaded(grey, relief(grey))):
+            mend(foreground, 4, _DASHED)
+            return foreground
+    found = relief(grey)
+    if (pure := _ground_behind(grey, seen, found)) is not None:
+        foreground = plain_foreground(grey, None, seen._replace(ground=pure, noise=0.0), side)
+        mend(foreground, 4, _DASHED)
+        return foreground
+    if not is_plain(seen) and _is_mottled_crop(grey, found.sigma):
+        inside = rim_foreground(grey if colour is None else colour, side or leading_side(found))
+        if inside is not None:
+            return inside
+    if colour is not None:  # a channel may show an object that luma hides
+        tinted = max((relief(colour[..., channel]) for channel in range(3)), key=_clarity)
+        found = tinted if _clarity(tinted) > 1.5 * _clarity(found) else found
+    foreground = noisy_foreground(found, side)
+    if not cv2.countNonZero(foreground) and _is_crowded(grey, found):
+        darker = side < 0 if side else grey.mean() > 127.5
+        cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU | (cv2.THRESH_BINARY_INV if darker else 0), foreground)
+    mend(foreground, 12, _COLONY)  # noise hides more of what holds an animal together
     return foreground
 
 
-def _ground_behind(grey: Bytes, seen: Survey, sigma: float) -> float | None:
+def _may_be_shading(foreground: Bytes) -> bool:
+    """Tell whether what stands out from a plain ground takes in a corner, and a good part of the border."""
+    if not (foreground[0, 0] or foreground[0, -1] or foreground[-1, 0] or foreground[-1, -1]):
+        return False
+    return min(foreground.shape) >= _MIN_CROP and bool(border(foreground[_INSET]).mean() > 0.15)
+
+
+def _is_shaded(grey: Bytes, found: Relief) -> bool:
+    """Tell whether the fitted ground explains most of what varies along the border."""
+    left = border(found.height[_INSET]).std() / 16
+    return bool(left < min(0.6 * border(cv2.blur(grey, (3, 3))[_INSET]).std(), _LEAST_DETAIL))
+
+
+def _ground_behind(grey: Bytes, seen: Survey, found: Relief) -> float | None:
     """Give black or white if the border's "noise" is an object, with that ground showing through."""
-    if sigma < 3 or min(grey.shape) < 5:
+    if found.sigma < 3 or min(grey.shape) < 5:
         return None
     tone = 255 if seen.ground > 127.5 else 0
-    ring = border(grey[2:-2, 2:-2]).astype(np.int16)
+    ring = border(grey[_INSET]).astype(np.int16)
     pure = np.count_nonzero(np.abs(ring - tone) <= 6) >= 0.04 * len(ring)
     # Smoothing leaves a third of the deviation of noise, and most of that of a structure.
-    return (
-        float(tone) if pure and border(cv2.blur(grey, (3, 3))[2:-2, 2:-2]).std() > 0.6 * ring.std() else None
-    )
+    structured = pure and border(cv2.blur(grey, (3, 3))[_INSET]).std() > 0.6 * ring.std()
+    return float(tone) if structured and not _is_shaded(grey, found) else None
+
+
+def _is_crowded(grey: Bytes, found: Relief) -> bool:
+    """Tell whether a frame in which nothing stands out is full of more detail than noise gives."""
+    grain = cv2.norm(grey, cv2.blur(grey, (3, 3))) / math.sqrt(grey.size)
+    return bool(grain > _LOUDEST or found.height.std() / 16 > max(1.5 * grain, _LEAST_DETAIL))
 
 
 def _is_mottled_crop(grey: Bytes, sigma: float) -> bool:
     """Tell whether a frame is squarish, and its border varies more than its pixel noise explains."""
     if min(grey.shape) < max(_MIN_CROP, max(grey.shape) / 2.5):
         return False
-    ring: NDArray[Any] = border(grey[2:-2, 2:-2])
-    return bool(sigma > 1.6 * (median(np.abs(np.diff(ring.astype(np.int16)))) + 0.5))
+    ring: NDArray[Any] = border(grey[_INSET])
+    return bool(sigma > max(1.6 * (median(np.abs(np.diff(ring.astype(np.int16)))) + 0.5), 1.5))
 
 
 def _clarity(found: Relief) -> float:

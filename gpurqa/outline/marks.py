@@ -46,8 +46,9 @@ def find_marks(grey: Bytes, seen: Survey, find_footer: bool) -> Marks:
             for box in scale:
                 stains[box.grown(_STAIN).slices] = _BLOT
         brackets = find_brackets(ink, contrast, bool(scales))
-        if scales and find_footer and seen.noise < 1:
-            lowest = max(map(enclosing, scales), key=lambda box: box.bottom)
+        level = [enclosing(scale) for scale in scales if scale[0].width >= scale[0].height]
+        if level and find_footer and seen.noise < 1:
+            lowest = max(level, key=lambda box: box.bottom)
             rows = min(rows, _above_scale(grey, ground, stains, lowest, brackets is not None))
         if brackets is not None:
             stains[brackets > stains] = _STROKE[side]

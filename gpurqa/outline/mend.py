@@ -13,12 +13,14 @@ _GAP, _FROM, _TO = range(3)
 
 
 @jit
-def mend(foreground: Bytes, least_reach: int) -> None:
+def mend(foreground: Bytes, least_reach: int, scattered: float) -> None:
     """Wipe specks, and join neighbouring pieces by one-pixel bridges across their narrowest gaps.
 
     The bridges are a minimum spanning forest (Borůvka's algorithm). The larger two pieces are, the wider the
     gap that may lie between them, so that a chain's cells are joined and the debris beside it is not.
-    The widest gap is `least_reach` pixels, and more in a large object.
+    The widest gap is `least_reach` pixels, and more in a large object. If the largest piece holds less than
+    the share `scattered` of the whole, the pieces are the dashes of a wall or the cells of a colony, and
+    reach twice as far.
     """
     runs = label(foreground, ONE, EIGHT)
     count = len(runs)
@@ -36,8 +38,9 @@ def mend(foreground: Bytes, least_reach: int) -> None:
     if pieces < 2:
         return
 
+    slack = 2 if largest < scattered * total else 1
     reach = least_reach + int(math.sqrt(total) / 7)
-    reach = reach if reach < _MAX_GAP else _MAX_GAP
+    reach = slack * (reach if reach < _MAX_GAP else _MAX_GAP)
     links = np.empty((count, 3), np.int32)
     joined = True
     while joined and pieces > 1:
@@ -66,7 +69,7 @@ def mend(foreground: Bytes, least_reach: int) -> None:
                     )
                     dx = right if right > 0 else left if left > 0 else 0
                     gap = dx * dx + dy * dy
-                    if (smaller > speck) & (gap <= smaller):
+                    if (smaller > speck) & (gap <= slack * slack * smaller):
                         for piece in (mine, theirs):
                             if gap < links[piece, _GAP]:
                                 links[piece, _GAP], links[piece, _FROM], links[piece, _TO] = gap, k, other

@@ -74,6 +74,20 @@ def paint(image: Bytes, runs: NDArray[np.int32], k: int, value: np.uint8) -> Non
 
 
 @jit
+def keep_seeded(foreground: Bytes, seeds: Bytes) -> None:
+    """Wipe the pieces of `foreground` that hold none of the `seeds`. Both images hold 0 and 1."""
+    runs = label(foreground, ONE, EIGHT)
+    for k in range(len(runs)):
+        for x in range(runs[k, START], runs[k, STOP]):
+            if seeds[runs[k, ROW], x]:
+                runs[runs[k, PIECE], SIZE] = 0
+                break
+    for k in range(len(runs)):
+        if runs[runs[k, PIECE], SIZE]:
+            paint(foreground, runs, k, ZERO)
+
+
+@jit
 def keep_object(foreground: Bytes, mask: Bytes) -> int:
     """Draw the largest piece of `foreground`, with its holes filled, into the empty `mask`.
 

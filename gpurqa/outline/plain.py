@@ -10,6 +10,7 @@ from gpurqa.outline.survey import Survey, border, median, survey
 _FAINT = 9  # grey levels: fainter than this beside a strong object is compression noise
 _HALO = 0.08  # of the object's peak: fainter than this is its blur or glow
 _SHOULDER = 5  # a pixel this many times fainter than a neighbour is that neighbour's fringe
+_CLIPPED = 6  # a ground this near to black or white is cut off there
 _ROOM = 32  # a ground this near to black or white has nothing but overshoot beyond it
 
 
@@ -25,13 +26,19 @@ def plain_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int)
         side = 1
     elif side == 0 and seen.ground > 255 - _ROOM and below > above:
         side = -1
+    # Black and white hide their noise. A ground just short of them shows it, and so what is half as faint.
+    clipped = min(seen.ground, 255 - seen.ground) < _CLIPPED
+    share = 0.5 if side and not clipped else 1.0
     if colour is not None:
-        grey = _colour_distance(colour, side)
-        seen, side = survey(grey), 1
+        distance = _colour_distance(colour, side)
+        tinted = survey(distance)
+        if tinted.high > _FAINT + 8 * seen.noise:  # or else it is colour noise, which luma averages away
+            grey, seen, side = distance, tinted, 1
     foreground = np.empty(grey.shape, np.uint8)
     darker = int(seen.ground) if side <= 0 else 0
     brighter = int(seen.ground + 0.5) if side >= 0 else 255
-    _threshold(grey, darker, brighter, seen.noise, foreground)
+    noise = seen.noise if clipped else max(seen.noise, 0.5)
+    _threshold(grey, darker, brighter, noise, share, foreground)
     return foreground
 
 
@@ -49,8 +56,13 @@ def _colour_distance(colour: Bytes, side: int) -> Bytes:
 
 
 @jit
-def _threshold(grey: Bytes, darker: int, brighter: int, noise: float, foreground: Bytes) -> None:
-    """Mark pixels that stand out and that their neighbours bear out, then close one- and two-pixel cracks."""
+def _threshold(
+    grey: Bytes, darker: int, brighter: int, noise: float, share: float, foreground: Bytes
+) -> None:
+    """Mark pixels that stand out and that their neighbours bear out, then close one- and two-pixel cracks.
+
+    A pixel needs only `share` of the usual contrast, if its neighbours give the usual support.
+    """
     height, width = grey.shape
     # The work images are flat, with a blank margin of two pixels, so that each pass is one vectorised loop.
     stride = width + 4
@@ -77,8 +89,9 @@ def _threshold(grey: Bytes, darker: int, brighter: int, noise: float, foreground
     level = strength / 3 if strength / 3 < _FAINT else _FAINT
     level = level if level > _HALO * strength else _HALO * strength
     level = level if level > 3 * noise + 1 else 3 * noise + 1
-    least = np.uint8(level if strength > 3.5 * noise + 3 else 255)
     support = np.uint16(3.3 * level)
+    level = share * level if share * level > 3 * noise + 1 else 3 * noise + 1
+    least = np.uint8(level if strength > 3.5 * noise + 3 else 255)
     for i in range(count):
         at = first + i
         here = depth[np.uint64(at)]

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from gpurqa.outline.boxes import Box, enclosing, piece_boxes
 from gpurqa.outline.pieces import Bytes
-from gpurqa.outline.survey import MIN_BAR, median
+from gpurqa.outline.survey import MIN_BAR, MIN_UPRIGHT, median
 
 _MAX_BARS = 8
+_DASH_GAP = 10  # pixels
 
 
 def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
@@ -23,14 +24,16 @@ def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
         drawn = ink > level
         boxes = piece_boxes(drawn)
         scales = [[box, box] for box in boxes if _is_plate(drawn, box)]
-        bars = sorted(
-            (box for box in boxes if _is_bar(ink, drawn, box, contrast)), key=lambda box: -box.width
-        )
-        for bar in bars[:_MAX_BARS]:
+        for bar in _bars(ink, drawn, boxes, contrast):
             text = _text(ink, drawn, bar, boxes)
-            aside = 4 * bar.bottom <= len(ink) or 4 * bar.top >= 3 * len(ink)
-            if text or (aside and bar.width >= 5 * bar.height and _is_alone(ink, bar)):
+            if text or _is_alone(ink, bar):
                 scales.append([bar, *text])
+        tall = [box.transposed for box in boxes if box.height >= MIN_UPRIGHT]
+        for bar in _bars(ink.T, drawn.T, tall, contrast):  # its text may be level, or run along it
+            along = _text(ink.T, drawn.T, bar, [box.transposed for box in boxes])
+            text = _text(ink, drawn, bar.transposed, boxes) + [box.transposed for box in along]
+            if text or _is_alone(ink.T, bar):
+                scales.append([bar.transposed, *text])
         if scales:
             return scales
     return []
@@ -77,6 +80,11 @@ def _is_corner(strokes: Bytes) -> bool:
     )
 
 
+def _bars(ink: Bytes, drawn: NDArray[np.bool_], boxes: list[Box], contrast: int) -> list[Box]:
+    bars = [box for box in boxes if _is_bar(ink, drawn, box, contrast)]
+    return sorted(bars, key=lambda box: -box.width)[:_MAX_BARS]
+
+
 def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box, contrast: int) -> bool:
     """Tell whether a piece is a level rectangle of one tone with sharp edges, with or without ticks."""
     if box.width < max(MIN_BAR, 2.5 * box.height):
@@ -100,14 +108,22 @@ def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box, contrast: int) -> bo
 
 
 def _is_alone(ink: Bytes, bar: Box) -> bool:
-    """Tell whether a bar stands clear of the frame and of all else, as a stretch of wall does not."""
+    """Tell whether a bar is slim, off to one side and clear of all else, as a stretch of wall is not."""
+    if bar.width < 5 * bar.height or not (4 * bar.bottom <= len(ink) or 4 * bar.top >= 3 * len(ink)):
+        return False
     around = ink[bar.grown(3).slices].copy()
     if around.shape[1] != bar.width + 6:
         return False
     tone = int(around.max())
     top = min(bar.top, 3)
     around[max(top - 1, 0) : top + bar.height + 1, 2:-2] = 0
-    return bool(around.max() < 0.25 * tone)
+    # The next dash of a broken wall lies farther off, but in line.
+    line = ink[bar.grown(3).slices[0]]
+    ends = (
+        line[:, max(bar.left - _DASH_GAP, 0) : bar.left - 1],
+        line[:, bar.right + 1 : bar.right + _DASH_GAP],
+    )
+    return all(part.max() < 0.25 * tone for part in (around, *ends))
 
 
 def _is_plate(drawn: NDArray[np.bool_], box: Box) -> bool:

@@ -9,6 +9,7 @@ from gpurqa.jit import inner, jit
 from gpurqa.outline.pieces import Bytes
 
 MIN_BAR = 7  # pixels in the shortest scale bar
+MIN_UPRIGHT = 16  # and in the shortest upright one, which must not be a letter
 MIN_INK = 32  # grey levels between the ground and the faintest scale bar
 
 
@@ -23,12 +24,15 @@ class Survey(NamedTuple):
     high: int
     two_valued: bool
     ruled: bool
-    """Whether it has a crisp, level stroke, as a scale bar would draw."""
+    """Whether it has a crisp stroke, level or upright, as a scale bar would draw."""
 
 
 def survey(grey: Bytes) -> Survey:
     """Survey an 8-bit image."""
-    return Survey(*_survey(grey))
+    ground, noise, low, high, two_valued, ruled, upright = _survey(grey)
+    if upright and not ruled:
+        ruled = _survey(grey.T.copy())[5]
+    return Survey(ground, noise, low, high, two_valued, ruled)
 
 
 def border(image: NDArray[Any]) -> NDArray[Any]:
@@ -54,7 +58,7 @@ def _ranked(counts: NDArray[np.int32], row: np.int64, rank: int) -> int:
 
 
 @jit
-def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool]:
+def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool, bool]:
     height, width = grey.shape
     values, steps = np.int64(0), np.int64(1)
     counts = np.empty((2, 256), np.int32)
@@ -106,11 +110,23 @@ def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool]:
                 climb = here - np.int64(grey[y, x])
                 core = grey[y + 2 if y + 2 < height else y + 1, x]  # an anti-aliased bar is paler at its edge
                 inked = (abs(here - ground) >= 0.7 * contrast) | (abs(core - ground) >= 0.7 * contrast)
-                if (abs(climb) < jump) | (abs(here - ground) < 0.4 * contrast) | (not inked):
+                above, higher = grey[y - 1 if y else 0, x], grey[y - 2 if y > 1 else 0, x]
+                clear = abs(np.int64(above) - np.int64(higher)) < 0.1 * contrast  # a glassy wall has a halo
+                if (abs(climb) < jump) | (abs(here - ground) < 0.4 * contrast) | (not (inked & clear)):
                     length = 0
                 elif (length > 0) & (abs(here - tone) + abs(climb - rise) <= abs(rise) / 6):
                     length += 1
                     ruled |= length >= MIN_BAR
                 else:
                     length, tone, rise = 1, here, climb
-    return ground, noise, int(low), int(high), two_valued, ruled
+
+    # Any upright stroke crosses four of every fourth row. It is then looked for in the transposed image.
+    upright = np.False_
+    for y in range(0, height - MIN_UPRIGHT + 4, 4):
+        for x in range(width - 1):
+            least, most = np.int16(255), np.int16(-255)
+            for row in range(0, MIN_UPRIGHT, 4):
+                step = np.int16(np.int16(grey[y + row, x + 1]) - np.int16(grey[y + row, x]))
+                least, most = step if step < least else least, step if step > most else most
+            upright |= (least >= jump) | (most <= np.int16(-jump))
+    return ground, noise, int(low), int(high), two_valued, ruled, bool(upright)

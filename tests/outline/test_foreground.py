@@ -142,3 +142,62 @@ def test_a_line_round_the_picture_is_not_its_ground(ground, tone, noise, line):
     image = photograph(TRUTH, ground, tone, noise)
     image[[0, -1]] = image[:, [0, -1]] = line
     assert overlap(find_shape(image).mask, TRUTH) > 0.8
+
+
+@pytest.mark.parametrize(("ground", "tone"), [(255, 150), (240, 150), (0, 100)])
+@pytest.mark.parametrize("noise", [0, 2, 5])
+def test_shading_that_runs_into_black_or_white_is_ground(ground, tone, noise):
+    def shaded(mask):
+        rng = np.random.default_rng(0)
+        image = ground + (tone - ground) * mask + shading("slope") + rng.normal(0, noise, mask.shape)
+        return np.rint(image).clip(0, 255).astype(np.uint8)
+
+    assert overlap(find_shape(shaded(TRUTH)).mask, TRUTH) > 0.8
+    with pytest.raises(Unmeasurable, match="no object"):
+        find_shape(shaded(0 * TRUTH))
+
+
+@pytest.mark.parametrize("upright", [False, True])
+def test_walls_fainter_than_the_noise_are_found_by_their_length(upright):
+    tube, walls, nucleus = np.zeros((3, 100, 320), np.uint8)
+    cv2.fillConvexPoly(tube, np.array([(0, 20), (319, 30), (319, 76), (0, 66)]), 1)
+    for y in (21, 65):
+        cv2.line(walls, (0, y), (319, y + 10), 1, 2)
+    cv2.circle(nucleus, (120, 47), 14, 1, -1)
+    image = photograph(nucleus, 190, 70, 4) - 3 * walls
+    mask = find_shape(image.T).mask.T if upright else find_shape(image).mask
+    assert overlap(mask, tube > 0) > 0.9
+    assert overlap(find_shape(image + 3 * walls).mask, nucleus > 0) > 0.85
+
+
+def test_a_colony_is_joined_across_gaps_that_part_a_cell_from_debris():
+    def pair(radius):
+        drawn = cv2.circle(np.zeros((90, 160), np.uint8), (40, 45), 15, 1, -1)
+        return cv2.circle(drawn, (83 + radius, 45), radius, 1, -1) > 0
+
+    assert find_shape(photograph(pair(14), 190, 90, 2)).mask[pair(14)].all()
+    assert not find_shape(photograph(pair(5), 190, 90, 2)).mask[:, 70:].any()
+
+
+@pytest.mark.parametrize("quality", [None, 85])
+def test_a_dashed_wall_is_filled(quality):
+    wall, inside = np.zeros((2, 120, 160), np.uint8)
+    for start in range(0, 360, 20):
+        cv2.ellipse(wall, (80, 60), (45, 32), 0, start, start + 14, 1)
+    cv2.ellipse(inside, (80, 60), (45, 32), 0, 0, 360, 1, -1)
+    image = photograph(wall, 255, 160)
+    assert overlap(find_shape(jpeg(image, quality) if quality else image).mask, inside > 0) > 0.9
+
+
+def test_a_pale_sheath_is_kept_on_a_ground_short_of_white():
+    sheath = cv2.circle(np.zeros((90, 90), np.uint8), (45, 45), 30, 1, -1)
+    image = cv2.circle(245 - 6 * sheath, (45, 45), 10, 150, -1)
+    assert overlap(find_shape(image).mask, sheath > 0) > 0.95
+
+
+def test_a_frame_that_the_animal_fills_is_not_blank():
+    clouds = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(40, 120)), (0, 0), 2)
+    image = np.rint(150 + 60 * np.tanh(clouds / clouds.std())).astype(np.uint8)
+    shape = find_shape(image)
+    assert shape.area > 0.2 * image.size
+    assert image[shape.foreground].mean() < image.mean() - 20

@@ -113,3 +113,18 @@ def test_straight_animals_are_not_marks(box):
     truth[box] = True
     image = np.where(truth, 20, photograph(truth, 254, 254, 0.5)).astype(np.uint8)
     assert np.array_equal(find_shape(image).mask, truth)
+
+
+@pytest.mark.parametrize(("ground", "tone", "noise", "ink"), [(255, 150, 0, 0), (180, 90, 3, 255)])
+@pytest.mark.parametrize("turns", [1, 3])
+@pytest.mark.parametrize("text", ["", "1 mm"])
+def test_an_upright_scale_is_painted_out(ground, tone, noise, ink, turns, text):
+    image = draw_scale(photograph(SPECK, ground, tone, noise), 6, 110, ink, 80, 5, text)
+    assert overlap(find_shape(np.rot90(image, turns)).foreground, np.rot90(SPECK, turns)) > 0.7
+
+
+def test_an_upright_bar_may_have_level_text_in_a_picture_of_three_values():
+    image = np.where(SPECK, 150, 255).astype(np.uint8)
+    draw_scale(image, 18, 50, 0, length=0, text="500 um")
+    image[10:90, 8:14] = 0
+    assert np.array_equal(find_shape(image).foreground, SPECK)

@@ -28,7 +28,7 @@ def test_nearly_every_isiis_image_has_an_object_and_none_a_footer(data):
             found += 1
         except Unmeasurable:
             pass
-    assert found >= 0.99 * len(images)
+    assert found >= 0.999 * len(images)
 
 
 def test_every_zooscan_footer_is_cut(data):
