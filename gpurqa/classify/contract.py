@@ -1,7 +1,7 @@
 """The contract of a model, and the table that names the models."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, Protocol, TypeAlias, cast
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gpurqa import gpu
 from gpurqa.arrays import Array
 from gpurqa.backends import Backend
+from gpurqa.classify.staged_plan import Stages
 from gpurqa.errors import GpurqaError
 
 MODELS = {
@@ -18,6 +19,7 @@ MODELS = {
     "shrunk-lda": "shrunk_lda",
     "svm": "svm",
     "mlp": "mlp",
+    "staged": "staged",
 }
 """Each model's module, which has the two functions of `Method`."""
 
@@ -56,11 +58,17 @@ class Fitting:
     balanced: bool = False
     seed: int = 0
     backend: Backend = "cpu"
+    stages: Stages | None = None
+    """The groups and features of the model `staged`."""
 
     def priors(self, rows: Rows) -> NDArray[np.float64]:
         """Give the classes' prior probabilities: their shares of the rows, or all equal."""
         weights = np.ones(len(rows.classes)) if self.balanced else rows.counts
         return np.asarray(weights / weights.sum(), dtype=np.float64)
+
+    def settle(self, rows: Rows) -> "Fitting":
+        """Check `stages` against all the labelled rows, before any fold leaves a class out."""
+        return replace(self, stages=self.stages and self.stages.settle(rows.classes, rows.columns))
 
     def to_device(self, array: NDArray[Any]) -> Array:
         """Put an array where the back end computes."""

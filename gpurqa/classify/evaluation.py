@@ -15,7 +15,8 @@ from gpurqa.classify.folds import deal, held_out_scores
 from gpurqa.classify.labelled import Data, File, Labelled, gather, some
 from gpurqa.classify.model import Model
 from gpurqa.classify.numerics import in_blocks
-from gpurqa.classify.training import fit_model, fitting
+from gpurqa.classify.staged_plan import Stages
+from gpurqa.classify.training import fit_model, fitting, with_stages
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.summary import Progress
 
@@ -171,6 +172,7 @@ def evaluate(
     features: str | Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     model: str = DEFAULT_MODEL,
+    stages: Stages | File | None = None,
     folds: int | str = 5,
     repeats: int = 1,
     balanced: bool = False,
@@ -187,7 +189,7 @@ def evaluate(
 
     Parameters
     ----------
-    data, features, columns, model, balanced, seed, labels, classes, backend, progress
+    data, features, columns, model, stages, balanced, seed, labels, classes, backend, progress
         As for `train`.
     folds : int or "loo"
         The number of folds, or "loo" to leave out one object at a time, whatever its sample.
@@ -199,7 +201,7 @@ def evaluate(
     Evaluation
     """
     method(model)
-    how = fitting(balanced, seed, backend)
+    how, features = with_stages(fitting(balanced, seed, backend), model, stages, features, columns)
     if folds != "loo":
         if not str(folds).isdecimal() or int(folds) < 2:
             raise GpurqaError(f"folds={folds!r} must be loo or a whole number, 2 or more")
@@ -208,9 +210,8 @@ def evaluate(
         raise GpurqaError(f"repeats={repeats!r} must be a whole number from 1 to {MAX_REPEATS}")
     if folds == "loo" and repeats > 1:
         raise GpurqaError(f"repeats={repeats} would give the same folds each time with folds=loo")
-    result = cross_validate(
-        gather(data, features, columns, labels, classes, backend, progress), model, how, folds, repeats
-    )
+    labelled = gather(data, features, columns, labels, classes, backend, progress)
+    result = cross_validate(labelled, model, how.settle(labelled.rows), folds, repeats)
     if result.split_classes:
         log.warning(
             "These classes each lie in one sample, which was split, so their figures are optimistic: %s.",

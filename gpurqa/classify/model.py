@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpurqa.arrays import Array, namespace
-from gpurqa.classify import confidence, lda, novelty
+from gpurqa.classify import confidence, lda, novelty, staged
 from gpurqa.classify.contract import Arrays, method
 from gpurqa.classify.numerics import BLOCK_ROWS, in_blocks
+from gpurqa.classify.staged_plan import Stages
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.settings import Record
 
@@ -93,6 +94,12 @@ class Model:
         """Project a table's rows on the roots of an `lda` model."""
         x = table[list(self.columns)].to_numpy(np.float64)
         return self._by_root(lda.canonical_scores(self._lda(), x), table.index)
+
+    def stages(self) -> Stages:
+        """Give a `staged` model's groups, named by number, and the features that each stage uses."""
+        if self.name != "staged":
+            raise GpurqaError(f"only the model staged has stages, and this is {self.name}")
+        return staged.stages_of(self.arrays, self.classes, self.columns)
 
     def _scorer(self, x: Array) -> Callable[[Array], Array]:
         if x.ndim != 2 or x.shape[1] != len(self.columns):

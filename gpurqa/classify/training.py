@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, method
 from gpurqa.classify.folds import deal, held_out_scores
 from gpurqa.classify.labelled import Data, File, Labelled, gather
 from gpurqa.classify.model import Model
+from gpurqa.classify.staged_plan import Stages, as_stages
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.summary import Progress
 
@@ -30,6 +32,24 @@ def fitting(balanced: bool, seed: int, backend: str) -> Fitting:
     if not isinstance(seed, Integral) or seed < 0:
         raise GpurqaError(f"seed={seed!r} must be a whole number, 0 or more")
     return Fitting(bool(balanced), int(seed), backends.resolve(backend))
+
+
+def with_stages(
+    how: Fitting,
+    model: str,
+    stages: Stages | File | None,
+    features: str | Sequence[str] | None,
+    columns: Sequence[str] | None,
+) -> tuple[Fitting, str | Sequence[str] | None]:
+    """Add `stages` to a fitting. The features default to the sets that the stages name."""
+    if stages is None:
+        return how, features
+    if model != "staged":
+        raise GpurqaError(f"stages are for --model staged, and the model is {model}")
+    stages = as_stages(stages)
+    if features is None and columns is None:
+        features = stages.sets() or None
+    return replace(how, stages=stages), features
 
 
 def _splits(labelled: Labelled, seed: int) -> list[Split]:
@@ -81,6 +101,7 @@ def train(
     features: str | Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     model: str = DEFAULT_MODEL,
+    stages: Stages | File | None = None,
     balanced: bool = False,
     seed: int = 0,
     labels: File | None = None,
@@ -101,7 +122,9 @@ def train(
         Feature sets. By default, those of the default sets that the table has.
     columns : list of str, optional
         Numeric columns of a table, to use in place of feature sets.
-    model : {"mlp", "svm", "shrunk-lda", "lda"}
+    model : {"mlp", "svm", "shrunk-lda", "lda", "staged"}
+    stages : "paper", path or Stages, optional
+        The groups and features of `staged`. By default it finds them.
     balanced : bool
         Give every class the same prior, in place of its share of the training objects.
     seed : int
@@ -119,10 +142,11 @@ def train(
     Model
     """
     method(model)
-    how = fitting(balanced, seed, backend)
+    how, features = with_stages(fitting(balanced, seed, backend), model, stages, features, columns)
     if output is not None:
         modelfile.check_writable(output, overwrite)
-    trained = fit_model(gather(data, features, columns, labels, classes, backend, progress), model, how)
+    labelled = gather(data, features, columns, labels, classes, backend, progress)
+    trained = fit_model(labelled, model, how.settle(labelled.rows))
     if output is not None:
         trained.save(output, overwrite=overwrite)
     return trained

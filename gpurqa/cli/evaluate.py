@@ -1,6 +1,7 @@
 """`gpurqa evaluate`."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,6 +17,7 @@ def evaluate(
     data: model_options.Data,
     features: options.Features = None,
     model: model_options.Model = "mlp",
+    stages: model_options.Stages = None,
     folds: Annotated[str, typer.Option(metavar="K|loo", help="Folds, or loo to leave one object out.")] = "5",
     repeats: Annotated[int, typer.Option(help="How many times to deal the folds afresh.")] = 1,
     balanced: model_options.Balanced = False,
@@ -23,19 +25,30 @@ def evaluate(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON, with accuracies as fractions.")
     ] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write an HTML report, with the worst confusions."),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier report.")] = False,
     labels: options.Labels = None,
     classes: options.Classes = None,
     backend: options.Backend = "auto",
 ) -> None:
     """Measure a model's accuracy on labelled objects, by cross-validation."""
     arguments = dict(locals())
-    del arguments["as_json"]
+    del arguments["as_json"], arguments["report"], arguments["overwrite"]
     with watching() as progress:
         from gpurqa.classify import evaluation
 
+        if report:
+            from gpurqa.report.model_page import write_report
+            from gpurqa.report.outputs import check_file
+
+            check_file(report, overwrite)
         result = evaluation.evaluate(**arguments, progress=progress)
-        text = json.dumps(result.to_json(), indent=2) if as_json else describe(result)
-    print(text)
+        print(json.dumps(result.to_json(), indent=2) if as_json else describe(result))
+        if report:
+            write_report(result, report, overwrite=overwrite)
 
 
 def describe(result: "Evaluation") -> str:

@@ -10,7 +10,11 @@ Data = Annotated[
     typer.Argument(metavar="TABLE|SOURCE...", help="A table that extract wrote, or labelled images."),
 ]
 Model = Annotated[
-    str, typer.Option(metavar="NAME", help="mlp, svm, shrunk-lda, or lda (the paper's method).")
+    str, typer.Option(metavar="NAME", help="mlp, svm, shrunk-lda, staged, or lda (the paper's method).")
+]
+Stages = Annotated[
+    str | None,
+    typer.Option(metavar="paper|FILE", help="The groups and features of staged. By default it finds them."),
 ]
 Balanced = Annotated[
     bool, typer.Option("--balanced", help="Give all classes the same prior, in place of their proportions.")

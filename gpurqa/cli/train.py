@@ -14,6 +14,7 @@ def train(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     features: options.Features = None,
     model: model_options.Model = "mlp",
+    stages: model_options.Stages = None,
     balanced: model_options.Balanced = False,
     seed: model_options.Seed = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier model.")] = False,
