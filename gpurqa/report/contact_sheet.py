@@ -81,7 +81,7 @@ def _draw(axes: Axes, cell: Cell) -> None:
     axes.spines[:].set(color=COLOURS[1] if failed else FAINT, linewidth=2.5 if failed else 0.5)
     if failed:
         box = {"facecolor": COLOURS[1], "edgecolor": "none"}
-        axes.text(x, y, cell.status, ha="center", va="center", color="white", weight="bold", size=9, bbox=box)
+        axes.text(x, y - 0.92 * reach, cell.status, ha="center", va="top", c="white", size=9, bbox=box)
     name = cell.id.rpartition("/")[2]
     caption = f"{'…' * (len(name) > TAIL)}{short(name[-TAIL:])}\n{short(cell.label or '', TAIL + 2)}"
     axes.set_xlabel(caption, fontsize=6.5, color=INK, labelpad=2)

@@ -97,7 +97,7 @@ def _draw_plots(distances: Axes, plot: Axes, eyes: Axes, embedding: Embedding, c
     if embedding.eps < embedding.distances.max():
         bar.ax.axhline(embedding.eps, color="white", lw=1.5)
     labels = label_eyes(embedding.plot, circular)
-    palette = to_rgba_array([INK, "white", *_EYE_COLOURS], alpha=1)
+    palette = (255 * to_rgba_array([INK, "white", *_EYE_COLOURS])).round().astype(np.uint8)
     plot.imshow(palette[np.minimum(labels, 1)], origin="lower", extent=extent)
     coloured = np.where(labels, 2 + (labels - 1) % len(_EYE_COLOURS), 0)
     eyes.imshow(palette[coloured], origin="lower", extent=extent)

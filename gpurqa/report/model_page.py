@@ -45,6 +45,8 @@ def model_page(
     # A report is passed around, so it names its sources without the folders that they lie in.
     paths = sections[0]["result"].labelled.objects["source"].dropna().unique()
     sources = [str(path).rpartition("/")[2] for path in paths]
+    for path, name in zip(paths, sources, strict=True):
+        missing = missing.replace(str(path), name)
     values = {"sections": sections, "pictures": pictures, "missing": missing, "sources": sources}
     return render("models.html", heading=heading, paper=paper, **values)
 
@@ -82,5 +84,4 @@ def write_report(
         Replace an earlier report.
     """
     path = check_file(output, overwrite)
-    title = f"{result.name} on {', '.join(result.labelled.features) or 'chosen columns'}"
-    write_file(path, model_page("Cross-validation of a model", {title: result}, images))
+    write_file(path, model_page("Cross-validation of a model", {result.name: result}, images))

@@ -1,7 +1,8 @@
 """Picking single objects out of a source, and making small pictures of them."""
 
 import heapq
-from collections import Counter
+import os
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -86,13 +87,15 @@ def thumbnails(keys: Collection[Key], images: Any = None) -> tuple[dict[Key, Pix
     dict, str
         The pictures that were found, and why any were not.
     """
-    wanted, found, reason = set(keys), {}, ""
-    for source in [images] if images is not None else sorted({source for source, _ in wanted}):
-        sought = {key for key in wanted if images is not None or key[0] == source}
+    places: dict[Path | None, set[Key]] = defaultdict(set)
+    for key in keys:
+        places[None if images is not None else _place_of(key[0])].add(key)
+    found, reason = {}, ""
+    for place, sought in sorted(places.items()):
         try:
-            if images is None and not Path(source).is_absolute():
+            if place and not place.is_absolute():
                 raise GpurqaError("The table does not say where its images are.")
-            for key, item in _keyed_items(source):
+            for key, item in _keyed_items(place or images):
                 if not sought:
                     break
                 if key in sought:
@@ -107,6 +110,13 @@ def thumbnails(keys: Collection[Key], images: Any = None) -> tuple[dict[Key, Pix
             if sought:
                 reason = "{} no longer holds {!r}.".format(*min(sought))
     return found, reason
+
+
+def _place_of(source: str) -> Path:
+    """Give the path that lists a `source`, which may lie within a zip, or be a bin's name less its suffix."""
+    path = Path(source)
+    candidates = [Path(f"{source}.adc"), Path(f"{source}.ADC"), *path.parents]
+    return next(filter(os.path.isfile, candidates), path)
 
 
 def _keyed_items(source: Any) -> Iterator[tuple[Key, Item]]:

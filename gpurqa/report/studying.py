@@ -125,8 +125,8 @@ def _tables(result: Evaluation) -> list[pd.DataFrame]:
     """Give one combination's `_TABLES`."""
     model, rows = result.model, result.labelled.rows
     loadings, trace = model.loadings().rename_axis("feature"), model.proportion_of_trace()
-    long = loadings.melt(var_name="root", value_name="loading", ignore_index=False).reset_index()
-    important = long[model.important_features().to_numpy().ravel("F")]
+    root, feature = np.nonzero(model.important_features().to_numpy().T)
+    important = {"root": trace.index[root], "feature": loadings.index[feature]}
     scores = lda.canonical_scores(model.arrays, rows.x)[:, :ROOTS_SHOWN]
     fitted = np.zeros(result.confusion.shape, np.int64)
     np.add.at(fitted, (rows.y, in_blocks(lambda x: model.scores(x).argmax(axis=1), rows.x)), 1)
@@ -135,7 +135,7 @@ def _tables(result: Evaluation) -> list[pd.DataFrame]:
     return [
         loadings.reset_index(),
         pd.DataFrame({"root": trace.index, "proportion": trace, "cumulative": trace.cumsum()}),
-        important[["root", "feature", "loading"]],
+        pd.DataFrame(important | {"loading": loadings.to_numpy()[feature, root]}),
         result.confusion.reset_index(allow_duplicates=True),
         training.reset_index(allow_duplicates=True),
         result.per_class.reset_index(),

@@ -21,7 +21,9 @@ from gpurqa.report.objects import Pixels
 from gpurqa.report.plots import embed
 
 SYMBOLS = {"m": "m", "tau": "τ", "eps": "ε", "rate": "rate"}
-MOST_MAPS, MOST_PLOTS, MOST_TICKS = 6, 10, 10
+MOST_PLOTS = MOST_TICKS = 10
+_MAPS_INCHES = 17
+"""The width of a row of heat maps. Thresholds are skipped evenly if more would not fit."""
 _PLOT_SIDE = 300
 
 
@@ -42,8 +44,9 @@ def heat_maps(scores: pd.DataFrame, grid: Grid) -> Figure:
     }
     rows = {title(name): cube for name, cube in cubes.items() if name != BASELINE}
     gain = rows["Gain from ESQ"] = cubes[WITH_EYES] - cubes[WITHOUT_EYES]
-    shown = _spread(shape[2], MOST_MAPS)
-    figure = new_figure(max(6.5, 1.5 + 2.4 * len(shown)), 0.5 + 4 * (0.9 + 0.24 * np.clip(shape[0], 4, 10)))
+    high, wide = 0.8 + 0.24 * np.clip(shape[0], 3, 10), 0.6 + 0.36 * np.clip(shape[1], 2, 10)
+    shown = _spread(shape[2], int(_MAPS_INCHES / wide))
+    figure = new_figure(max(6.5, 1.5 + wide * len(shown)), 0.5 + 4 * high)
     baseline = (
         f"Cross-validated accuracy, %.  STANDARD alone: {cubes[BASELINE].max():.1f}.  Framed: the best."
     )
@@ -72,7 +75,6 @@ def _draw_map(
         axis.set_ticks(ticks, [str(grid.axes[name][k]) for k in ticks])
     if max(values.shape) <= MOST_TICKS:
         light = image.to_rgba(values)[..., :3] @ (0.3, 0.59, 0.11) > 0.5
-        size = 7.5 if values.shape[1] <= 6 else 4.8
         for (row, column), value in np.ndenumerate(values):
             colour = INK if light[row, column] else "white"
             axes.text(
@@ -81,7 +83,7 @@ def _draw_map(
                 f"{value:z.1f}",
                 ha="center",
                 va="center",
-                size=size,
+                size=7.5,
                 color=colour,
                 in_layout=False,
             )
@@ -91,8 +93,12 @@ def _draw_map(
 def plot_panels(specimens: Sequence[Specimen], base: Parameters, name: str, values: Sequence[Any]) -> Figure:
     """Draw a row of recurrence plots for each class, with one parameter of `base` varied."""
     values = [values[k] for k in _spread(len(values), MOST_PLOTS)]
-    figure = new_figure(max(5.5, 3.2 + 1.1 * len(values)), 0.7 + 1.1 * len(specimens))
-    axes = figure.add_subplot()
+    labels = [short(specimen.label, 28) for specimen in specimens]
+    left, wide, high = 0.3 + 0.085 * max(map(len, labels)), 1.1 * (len(values) + 1), 1.1 * len(specimens)
+    width, height = max(4.5, left + wide + 0.1), high + 0.7
+    figure = new_figure(width, height)
+    figure.set_layout_engine("none")  # It misjudges the labels' room beside square cells.
+    axes = figure.add_axes((left / width, 0.05 / height, wide / width, high / height))
     for row, specimen in enumerate(specimens):
         if specimen.picture is not None:
             y, x = 0.46 * np.divide(specimen.picture.shape[:2], max(specimen.picture.shape[:2]))
@@ -108,12 +114,19 @@ def plot_panels(specimens: Sequence[Specimen], base: Parameters, name: str, valu
             )
     axes.set(xlim=(-0.5, len(values) + 0.5), ylim=(len(specimens) - 0.5, -0.5))
     axes.set_xticks(range(1, len(values) + 1), [f"{SYMBOLS[name]} = {value:g}" for value in values])
-    axes.set_yticks(range(len(specimens)), [short(specimen.label, 28) for specimen in specimens])
+    axes.set_yticks(range(len(specimens)), labels)
     axes.tick_params(length=0, labelsize=9, labelcolor=INK, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
     fixed = [each for each in ("m", "tau", "eps" if base.rate is None else "rate") if each != name]
     held = " and ".join(f"{SYMBOLS[each]} = {getattr(base, each):g}" for each in fixed)
-    figure.suptitle(f"Recurrence plots by {SYMBOLS[name]}, at {held}", x=0.01, ha="left", size=10, color=INK)
+    figure.suptitle(
+        f"Recurrence plots by {SYMBOLS[name]}, at {held}",
+        x=0.01,
+        y=1 - 0.1 / height,
+        ha="left",
+        size=10,
+        color=INK,
+    )
     return figure
 
 

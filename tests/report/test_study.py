@@ -12,8 +12,10 @@ from gpurqa.features import catalogue
 from gpurqa.report import confusions, studying
 from gpurqa.report.canonical import canonical_plot
 from gpurqa.report.combinations import COMBINATIONS
+from gpurqa.report.objects import thumbnails
 from gpurqa.synthetic.shapes import CLASSES, draw_shapes
 from tests.report.running import AWKWARD, page, run
+from tests.sources.making import flat, ifcb_bin, tsv, write, zipped
 
 
 def muddled(table):
@@ -99,7 +101,28 @@ def test_a_table_whose_images_have_gone_says_so(shapes, tmp_path, caplog):
     html = page(tmp_path / "none.html")
     assert "no thumbnails. No such file" in html.select_one(".warning").text
     assert not html.select(".confusions img")
+    assert str(tmp_path) not in str(html)
     assert "lacks its thumbnails" in caplog.text
+
+
+@pytest.mark.parametrize("zipping", [False, True])
+def test_thumbnails_are_found_in_every_format(zipping, tmp_path):
+    files = ifcb_bin("D20240102T030405_IFCB123", [(1, 0, 0, 8, 6, 50), (2, 0, 0, 8, 6, 70)])
+    files |= {"e/ecotaxa_x.tsv": tsv("object_id|img_file_name", "007|img/a.png"), "e/img/a.png": flat(90)}
+    files |= {"egg/1.png": flat(110), "inner.zip": zipped({"egg/2.png": flat(130)})}
+    write(tmp_path, {"all.zip": zipped(files)} if zipping else files)
+    table = gpurqa.extract(tmp_path, features="standard")
+    pictures, missing = thumbnails(list(zip(table["source"], table["id"], strict=True)))
+    assert (sorted(picture[0, 0, 0] for picture in pictures.values()), missing) == (
+        [50, 70, 90, 110, 130],
+        "",
+    )
+
+
+def test_classes_that_do_not_differ_have_no_roots(tmp_path):
+    gpurqa.study(pd.concat([noise(1, 40), noise(1, 40).assign(label="twin")]), tmp_path)
+    assert pd.read_csv(tmp_path / "rqa" / "important_features.csv").empty
+    assert len(page(tmp_path / "report.html").select("table.matrix")) == 4
 
 
 def test_arrays_give_thumbnails_and_two_classes_a_single_root(tmp_path):
@@ -175,7 +198,7 @@ def test_evaluate_writes_a_report_for_any_model(shapes, tmp_path):
     report = tmp_path / "report.html"
     command = ("evaluate", shapes, "--features", "rqa", "--model", "shrunk-lda", "--report", report)
     assert run(*command)[0] == 0
-    assert "shrunk-lda on rqa" in page(report).get_text()
+    assert (page(report).h2.text, "Features: rqa." in page(report).get_text()) == ("shrunk-lda", True)
     assert not page(report).select("img.figure")
     assert "--overwrite" in run(*command)[0]
     assert run(*command, "--overwrite")[0] == 0
