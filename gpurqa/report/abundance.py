@@ -44,7 +44,7 @@ class _Grid:
 
 def abundance(rows: Rows, bins: Bins, skip_novel: bool = False) -> pd.DataFrame:
     """Give a row for every class in every sample or bin. docs/export.md defines the columns."""
-    sums, seen, classes = tally(rows, bins, skip_novel)
+    sums, seen, classes, places = tally(rows, bins, skip_novel)
     if not set(classes) - {UNLABELLED}:
         raise GpurqaError(f"no object in {rows.table.name} has a label or a prediction; run predict first")
     samples = rows.samples()
@@ -53,14 +53,18 @@ def abundance(rows: Rows, bins: Bins, skip_novel: bool = False) -> pd.DataFrame:
     reach = visits(sums, samples, bins)
     reach["group"], keys = pd.factorize(reach["sample" if bins.by == "sample" else "bin"], sort=True)
     check_size(len(keys) * len(classes))
-    sums = sums.merge(reach.drop(columns="litres"), on=["sample", "bin"])
+    visit = reach.set_index(["sample", "bin"]).index.get_indexer(sums.set_index(["sample", "bin"]).index)
+    for name in ("group", "weight", "usable"):
+        sums[name] = reach[name].to_numpy()[visit]
+    del sums["sample"], sums["bin"], visit
     _mention_doubts(sums)
 
     names = pd.Index(sorted(classes))
     grid = _Grid(sums, len(keys), names.get_indexer(pd.Index(classes)).tolist())
     with np.errstate(invalid="ignore", divide="ignore"):
         values = _estimates(sums, reach, grid)
-    heads = _describe(samples) if bins.by == "sample" else bins.edges(keys.to_numpy())
+    del sums, grid
+    heads = _describe(samples, places) if bins.by == "sample" else bins.edges(keys.to_numpy())
     table = heads.take(np.repeat(np.arange(len(keys)), len(names))).reset_index(drop=True)
     table["class"] = names.take(np.tile(np.arange(len(names)), len(keys)))
     for name in list(values):
@@ -115,13 +119,15 @@ def _estimates(sums: pd.DataFrame, reach: pd.DataFrame, grid: _Grid) -> dict[str
     }
 
 
-def _describe(samples: list[Sample]) -> pd.DataFrame:
+def _describe(samples: list[Sample], places: pd.DataFrame) -> pd.DataFrame:
+    """Say when and where each sample was taken. Where that is not recorded, its objects may tell."""
     numbers = ("depth_m", "latitude", "longitude", "subsample_fraction")
     times = pd.to_datetime([sample.time or "" for sample in samples], utc=True, format="ISO8601")
-    return pd.DataFrame(
+    own = pd.DataFrame(
         {"sample": [sample.name for sample in samples], "time": times.as_unit("ms")}
         | {name: np.array([getattr(sample, name) for sample in samples], float) for name in numbers}
     )
+    return own.fillna(places.reindex(own["sample"]).reset_index(drop=True))
 
 
 def _mention_doubts(sums: pd.DataFrame) -> None:

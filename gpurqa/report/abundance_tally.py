@@ -1,5 +1,7 @@
 """One pass over a table's rows, which leaves a few sums for each sample, bin and class."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -7,7 +9,6 @@ import pyarrow.compute as pc
 
 from gpurqa.errors import GpurqaError, Status
 from gpurqa.report.abundance_bins import Bins
-from gpurqa.report.abundance_copies import copied_rows
 from gpurqa.report.export_rows import Rows, mapped
 
 MAX_ROWS = 5_000_000
@@ -17,23 +18,30 @@ NO_CLASS = -1
 
 _KEYS = ["sample", "bin", "class"]
 _COUNTS = ("count", "validated", "unsure", "novel", "failed", "sized", "unsized")
+_PLACES = {"time": "min", "depth_m": "min", "deepest": "max", "latitude": "first", "longitude": "first"}
 _TOTALS = {**dict.fromkeys((*_COUNTS, "size", "size_squared"), "sum"), "largest": "max"}
 
 
-def tally(rows: Rows, bins: Bins, skip_novel: bool) -> tuple[pd.DataFrame, list[str], list[str]]:
-    """Sum the rows.
+class Tally(NamedTuple):
+    """What is left of a table's rows."""
 
-    Returns
-    -------
-    sums : DataFrame
-        For each `sample`, `bin` and `class`, by number: objects of several kinds, and their biovolumes.
-    samples, classes : list of str
-        The names that those numbers stand for.
-    """
+    sums: pd.DataFrame
+    """For each `sample`, `bin` and `class`, by number: objects of several kinds, and their biovolumes.
+
+    These three may have more than one row, to be added up."""
+    samples: list[str]
+    classes: list[str]
+    """The names that those numbers stand for."""
+    places: pd.DataFrame
+    """By sample's name: its objects' first time and position, and their depth if they share one."""
+
+
+def tally(rows: Rows, bins: Bins, skip_novel: bool) -> Tally:
+    """Sum the rows."""
+    places = []
     samples: dict[str, int] = {}
     classes: dict[str, int] = {}
     held: list[pa.Table] = []
-    copies, start = copied_rows(rows.table), 0
     for chunk in rows.chunks(["unsure", "novel", "biovolume_um3"]):
         guessed, measured = chunk["known"].is_null(), pc.equal(chunk["status"], Status.OK.value)
         unsure, novel = (pc.and_(guessed, chunk[name].fill_null(False)) for name in ("unsure", "novel"))
@@ -55,17 +63,19 @@ def tally(rows: Rows, bins: Bins, skip_novel: bool) -> tuple[pd.DataFrame, list[
             "size_squared": size**2,
             "largest": size,
         }
-        kept = np.ones(len(size), bool)
-        first, last = np.searchsorted(copies, [start, start + len(size)])
-        kept[copies[first:last] - start] = False
-        start += len(size)
-        held.append(_summed(pa.table(objects).filter(kept)))
-        if sum(map(len, held[1:])) > max(len(held[0]), 500_000):
+        places.append(_places(chunk))
+        held.append(_summed(pa.table(objects)))
+        if sum(map(len, held[1:])) > MAX_ROWS:
             held = [_summed(pa.concat_tables(held))]
             check_size(len(held[0]))
     if not held:
         raise GpurqaError(f"{rows.table.name} has no objects")
-    return _summed(pa.concat_tables(held)).to_pandas(), list(samples), list(classes)
+    where = pd.concat(places).groupby(level=0).agg(_PLACES)
+    where["depth_m"] = where["depth_m"].where(where["depth_m"] == where.pop("deepest"))
+    sums = pa.concat_tables(held).to_pandas(split_blocks=True)
+    del held
+    pa.default_memory_pool().release_unused()
+    return Tally(sums, list(samples), list(classes), where)
 
 
 def check_size(rows: float) -> None:
@@ -74,6 +84,12 @@ def check_size(rows: float) -> None:
         raise GpurqaError(
             f"the counts would have over {MAX_ROWS:,} rows; widen --bin, or merge classes with --classes"
         )
+
+
+def _places(chunk: dict[str, pa.Array]) -> pd.DataFrame:
+    columns = pa.table(chunk | {"deepest": chunk["depth_m"]}).select(["sample", *_PLACES])
+    places: pd.DataFrame = columns.to_pandas().groupby("sample").agg(_PLACES)
+    return places
 
 
 def _numbered(names: pa.Array, numbers: dict[str, int]) -> pa.Array:

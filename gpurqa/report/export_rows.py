@@ -18,6 +18,7 @@ from gpurqa.errors import GpurqaError, Status
 from gpurqa.pipeline.joins import Joins
 from gpurqa.pipeline.schema import IDENTITY
 from gpurqa.pipeline.tables import Table, open_table
+from gpurqa.report.export_copies import copied_rows, without
 from gpurqa.sources.annotations import match_id, rename
 from gpurqa.sources.units import Sample
 
@@ -76,6 +77,8 @@ class Rows:
         self._is_selection = isinstance(data, pd.DataFrame) and not data.index.sort_values().equals(
             pd.RangeIndex(len(data))
         )
+        self._copies = copied_rows(self.table)
+        self._reported = False
         self._seen: dict[str, Sample] = {}
         self._places: dict[str, str] = {}
         self._folders: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
@@ -90,14 +93,16 @@ class Rows:
         wanted = [SCHEMA.field(name) for name in dict.fromkeys((*_ALWAYS, *columns))]
         present = [field.name for field in wanted if field.name in self.table.schema.names]
         held: list[pa.RecordBatch] = []
-        for batch in self.table.batches(present):
+        for batch in without(self.table.batches(present), self._copies):
             held.append(batch)
             if sum(map(len, held)) >= CHUNK_ROWS:
                 yield self._complete(pa.Table.from_batches(held), wanted)
                 held = []
         if held:
             yield self._complete(pa.Table.from_batches(held), wanted)
-        self._report()
+        if not self._reported:
+            self._report()
+        self._reported = True
 
     def sample(self, name: str) -> Sample:
         """Describe a sample. What the user's file says replaces what the table stored."""

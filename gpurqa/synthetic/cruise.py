@@ -108,7 +108,7 @@ def _parts(name: str, rng: np.random.Generator) -> list[NDArray[np.complex128]]:
 def _write_bin(path: Path, images: list[NDArray[np.uint8]], inhibited: float) -> None:
     lines, offset = [], 0
     for trigger, image in enumerate(images, 1):
-        fields = [trigger, *[0] * 12, 100, 100, image.shape[1], image.shape[0], offset, *[0] * 6]
+        fields = [trigger, *["0.00000000"] * 12, 100, 100, image.shape[1], image.shape[0], offset, *[0] * 6]
         lines.append(",".join(map(str, fields)) + "\n")
         offset += image.size
     path.with_suffix(".adc").write_text("".join(lines))

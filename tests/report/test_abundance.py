@@ -98,6 +98,7 @@ def test_a_haul_over_several_bins_gives_counts_only(caplog):
     assert result["per_litre"].isna().all() and "span several depth bins" in caplog.text
     assert "Counts, not concentrations" in plot_abundance(result).get_supxlabel()
     assert gpurqa.export(rows)["per_litre"].tolist() == [3]
+    assert gpurqa.export(rows)["depth_m"].isna().all() and gpurqa.export(rows[:4])["depth_m"].item() == 5
 
 
 def test_size_fractions_of_one_net_add_up_and_replicates_average():

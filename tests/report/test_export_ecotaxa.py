@@ -129,6 +129,15 @@ def test_an_update_never_touches_what_a_person_judged(cruise, tmp_path):
     assert categories("annotate.zip", update=True, annotate=True) == [None, None, *guesses]
     assert categories("new.zip") == ["Acartia", "Acartia", *guesses]
 
+    # An older copy of the same objects, from before anyone judged them, changes nothing.
+    table["sample"] = "s"
+    older = table.assign(
+        source=table["source"].str.replace("/in/", "/old/"), annotation_status=None, label=None
+    )
+    shutil.copytree(tmp_path / "in", tmp_path / "old")
+    table = pd.concat([older, table], ignore_index=True)
+    assert categories("both.zip", update=True, annotate=True) == [None, None, *guesses]
+
 
 def test_subsamples_and_places_survive(tmp_path):
     draw(tmp_path / "in", "net/1.png")
