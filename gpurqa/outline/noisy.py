@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa.outline.boxes import Box
+from gpurqa.outline.debris import wipe_debris
 from gpurqa.outline.pieces import Bytes, keep_seeded
 from gpurqa.outline.survey import border, median
 from gpurqa.outline.walls import fill_tube, seal_frame
@@ -108,6 +109,7 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     # A glassy cell shows its walls and little else. What lies between walls and is not quite ground is cell.
     held = Box(left, top, left + across, top + down).grown(4).slices
     cell, main, other = foreground[held], main[held], other[held]
+    wipe_debris(cell, main)
     between = (main | other if side == 0 else main) * (cv2.dilate(cell, _square(3)) == 0)
     unsettled = cv2.blur(between, (9, 9)) > int(1.2 * sigma)
     cell |= _closed(cell & (main > int(_WALL * sigma)), _GLASS) & unsettled

@@ -121,12 +121,12 @@ def _survey(grey: Bytes) -> tuple[float, float, int, int, bool, bool, bool]:
                     length, tone, rise = 1, here, climb
 
     # Any upright stroke crosses four of every fourth row. It is then looked for in the transposed image.
-    upright = np.False_
+    upright = False
     for y in range(0, height - MIN_UPRIGHT + 4, 4):
         for x in range(width - 1):
             least, most = np.int16(255), np.int16(-255)
             for row in range(0, MIN_UPRIGHT, 4):
                 step = np.int16(np.int16(grey[y + row, x + 1]) - np.int16(grey[y + row, x]))
                 least, most = step if step < least else least, step if step > most else most
-            upright |= (least >= jump) | (most <= np.int16(-jump))
-    return ground, noise, int(low), int(high), two_valued, ruled, bool(upright)
+            upright |= bool((least >= jump) | (most <= np.int16(-jump)))
+    return ground, noise, int(low), int(high), two_valued, ruled, upright

@@ -201,3 +201,13 @@ def test_a_frame_that_the_animal_fills_is_not_blank():
     shape = find_shape(image)
     assert shape.area > 0.2 * image.size
     assert image[shape.foreground].mean() < image.mean() - 20
+
+
+@pytest.mark.parametrize(("stalk", "kept"), [(175, False), (60, True)], ids=["faint", "firm"])
+def test_a_lump_belongs_to_a_cell_only_if_it_is_firmly_attached(stalk, kept):
+    body = cv2.ellipse(np.zeros((110, 170), np.uint8), (60, 55), (40, 22), 0, 0, 360, 1, -1)
+    image = photograph(cv2.circle(body.copy(), (128, 55), 7, 1, -1), 190, 60, 2)
+    image[54:57, 100:121] = stalk
+    mask = find_shape(image).mask
+    assert mask[body > 0].all()
+    assert mask[55, 128] == kept
