@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpurqa.outline.pieces import Bytes
 
-_NARROWEST, _WIDEST = 24, 80  # pixels across a tube, and across one that the frame cuts open
+_NARROWEST, _WIDEST = 20, 80  # pixels across a tube, and across one that the frame cuts open
 _SEAL = 4  # pixels: how near to the frame an open tube's walls come
 _FRINGE = 10  # pixels from a wall to its farthest fringe
 _SLENDER = 1.5  # the least ratio of a frame's length to its breadth
@@ -38,7 +38,14 @@ def fill_tube(foreground: Bytes, height: NDArray[np.int16], sigma: float) -> Non
         return
     tube = np.zeros_like(foreground)
     cv2.fillConvexPoly(tube, walls, 1)
-    if 2 * cv2.countNonZero(tube & foreground) > cv2.countNonZero(foreground):
+    held = tube & foreground
+    if 2 * cv2.countNonZero(held) <= cv2.countNonZero(foreground):
+        return
+    # Lines beside a cell that already runs their length, without reaching them, are its halo.
+    edge = np.zeros_like(foreground)
+    cv2.polylines(edge, [walls], True, 1, 5)
+    runs_along = np.count_nonzero(held.max(axis=0)) > 0.9 * (walls[1, 0] - walls[0, 0])
+    if not runs_along or cv2.mean(foreground, edge & tube)[0] > 0.15:
         foreground |= tube
 
 
