@@ -50,7 +50,7 @@ def abundance(rows: Rows, bins: Bins, skip_novel: bool = False) -> pd.DataFrame:
     samples = rows.samples()
     numbers = {sample.name: number for number, sample in enumerate(samples)}
     sums["sample"] = np.array([numbers[name] for name in seen])[sums["sample"]]
-    reach = visits(sums, samples, bins)
+    reach = visits(sums, samples, bins, set(places.index[places.pop("is_profile")]))
     reach["group"], keys = pd.factorize(reach["sample" if bins.by == "sample" else "bin"], sort=True)
     check_size(len(keys) * len(classes))
     visit = reach.set_index(["sample", "bin"]).index.get_indexer(sums.set_index(["sample", "bin"]).index)

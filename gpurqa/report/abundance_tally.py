@@ -11,7 +11,7 @@ from gpurqa.errors import GpurqaError, Status
 from gpurqa.report.abundance_bins import Bins
 from gpurqa.report.export_rows import Rows, mapped
 
-MAX_ROWS = 5_000_000
+MAX_ROWS = 4_000_000
 UNLABELLED = "(unlabelled)"
 NO_CLASS = -1
 """The class number of objects that failed, or that were skipped as novel."""
@@ -33,7 +33,7 @@ class Tally(NamedTuple):
     classes: list[str]
     """The names that those numbers stand for."""
     places: pd.DataFrame
-    """By sample's name: its objects' first time and position, and their depth if they share one."""
+    """By sample's name: its objects' first time and position, and their depth unless it `is_profile`."""
 
 
 def tally(rows: Rows, bins: Bins, skip_novel: bool) -> Tally:
@@ -71,7 +71,8 @@ def tally(rows: Rows, bins: Bins, skip_novel: bool) -> Tally:
     if not held:
         raise GpurqaError(f"{rows.table.name} has no objects")
     where = pd.concat(places).groupby(level=0).agg(_PLACES)
-    where["depth_m"] = where["depth_m"].where(where["depth_m"] == where.pop("deepest"))
+    where["is_profile"] = where["depth_m"] < where.pop("deepest")
+    where["depth_m"] = where["depth_m"].mask(where["is_profile"])
     sums = pa.concat_tables(held).to_pandas(split_blocks=True)
     del held
     pa.default_memory_pool().release_unused()

@@ -13,11 +13,11 @@ from gpurqa.sources.units import Sample
 log = logging.getLogger("gpurqa")
 
 
-def visits(sums: pd.DataFrame, samples: list[Sample], bins: Bins) -> pd.DataFrame:
+def visits(sums: pd.DataFrame, samples: list[Sample], bins: Bins, profiles: set[str]) -> pd.DataFrame:
     """Give a row for each `sample` and each `bin` that it reaches, even with no objects.
 
     `weight` undoes subsampling. `usable` says that the sample's objects give a concentration in the bin, and
-    `litres` is the water that it adds to the bin.
+    `litres` is the water that it adds to the bin. `profiles` names the samples whose objects differ in depth.
     """
     about = pd.DataFrame(
         [(each.name, each.volume_ml, each.subsample_fraction) for each in samples],
@@ -26,9 +26,11 @@ def visits(sums: pd.DataFrame, samples: list[Sample], bins: Bins) -> pd.DataFram
     reach = _reach(sums, samples, bins)
     totals = sums.groupby("sample")[["count", "failed"]].sum().reindex(about.index, fill_value=0)
     spread = reach.groupby("sample").size() > 1
+    if bins.by == "depth":  # even if its objects share a bin, a profile may have seen water beyond it
+        spread |= about["name"].isin(profiles)
     faults = {
         "no volume is known for them (give one with --samples)": ~(about["volume"] > 0),
-        f"their objects span several {bins.by} bins, and their volume cannot be shared out": spread,
+        f"they span a range of {bins.by}, and their volume cannot be shared among bins": spread,
         "most of their objects failed": 2 * totals["failed"] > totals["count"],
     }
     about["usable"] = True

@@ -95,7 +95,8 @@ def test_a_haul_over_several_bins_gives_counts_only(caplog):
     )
     result = gpurqa.export(rows, by="depth")
     assert result[["depth_from_m", "count"]].to_numpy().tolist() == [[0, 4], [10, 0], [20, 2]]
-    assert result["per_litre"].isna().all() and "span several depth bins" in caplog.text
+    assert result["per_litre"].isna().all() and "span a range of depth" in caplog.text
+    assert gpurqa.export(rows, by="depth", bin=50)["per_litre"].isna().all()
     assert "Counts, not concentrations" in plot_abundance(result).get_supxlabel()
     assert gpurqa.export(rows)["per_litre"].tolist() == [3]
     assert gpurqa.export(rows)["depth_m"].isna().all() and gpurqa.export(rows[:4])["depth_m"].item() == 5
