@@ -1,22 +1,28 @@
 """Precision and recall of `detect` on synthetic fields of 2,048 x 2,048 pixels, and its time on one core.
 
 A detection matches a coccolith if their masks, both whole, overlap by 70% of their union. Matches are one to
-one. A coccolith with more than a third of its rim hidden need not be found, and finding it counts neither way.
+one. A coccolith with more than a third of its rim hidden need not be found, and counts neither way.
 """
 
 import argparse
+import logging
 import statistics
 import time
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pandas as pd
 
+import gpurqa
 from gpurqa.detection.found import Found
 from gpurqa.detection.search import Search, search_field
 from gpurqa.pipeline.threads import use_one_thread
-from gpurqa.synthetic.coccolith_fields import Truth, draw_field
-from gpurqa.synthetic.coccoliths import HAMMERS
+from gpurqa.report.export import export
+from gpurqa.synthetic.coccolith_fields import Field, Truth, draw_field
+from gpurqa.synthetic.coccoliths import HAMMERS, SPECIES, write_coccoliths
 
 LEAST_OVERLAP = 0.7
 MOST_HIDDEN = 1 / 3
@@ -85,21 +91,43 @@ def share(counts: Counter[tuple[str, bool]], name: str) -> float:
     return counts[name, True] / (counts[name, True] + counts[name, False])
 
 
+def abundances(fields: Sequence[Field], folder: Path, per_class: int = 40) -> pd.DataFrame:
+    """Train on single images, then detect, predict and export. Give each field's true and found counts."""
+    write_coccoliths(folder / "labelled", dict.fromkeys(SPECIES, per_class))
+    model = gpurqa.train(folder / "labelled", features="coccolith", model="staged")
+    gpurqa.detect([field.image for field in fields], folder / "found")
+    gpurqa.predict_to(model, folder / "found", folder / "classes.parquet")
+    export(folder / "classes.parquet", [folder / "counts.csv"], skip_novel=True)
+    counts = pd.read_csv(folder / "counts.csv").set_index(["sample", "class"])
+    true = Counter((number, truth.species) for number, field in enumerate(fields) for truth in field.objects)
+    return counts.assign(true=[true[key] for key in counts.index])[["true", "count"]]
+
+
+def share_errors(counts: pd.DataFrame) -> pd.Series:
+    """Give the found less the true relative abundance of each species in all the fields, in points."""
+    shares = 100 * counts.groupby("class").sum() / counts.sum()
+    return shares["count"] - shares["true"]
+
+
 def main() -> None:
     """Print the measures."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fields", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=100, help="Seeds 0 to 9 were used for tuning.")
+    parser.add_argument("--clutter", type=int, default=1, help="Multiply the particles in a field.")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.fields)
     counts: Counter[tuple[str, bool]] = Counter()
     seconds = []
+    fields = [
+        draw_field(seed, coccoliths=60 * options.clutter, debris=150 * options.clutter) for seed in seeds
+    ]
     with use_one_thread():
         in_empty = sum(
             len(search_field(draw_field(seed, coccoliths=0, debris=0).image, Search()).objects)
             for seed in seeds[:5]
         )
-        for field in map(draw_field, seeds):
+        for field in fields:
             start = time.perf_counter()
             found = search_field(field.image, Search()).objects
             seconds.append(time.perf_counter() - start)
@@ -112,6 +140,12 @@ def main() -> None:
     print(
         f"Search of a field on one core: median {statistics.median(seconds):.2f} s, most {max(seconds):.2f} s"
     )
+    logging.getLogger("gpurqa").setLevel(logging.ERROR)
+    with TemporaryDirectory() as folder:
+        table = abundances(fields, Path(folder))
+    errors = share_errors(table)
+    print(table.groupby("class").sum().assign(points_off=errors.round(1)).to_string())
+    print(f"Abundances: {errors.abs().mean():.1f} points off on average, {errors.abs().max():.1f} at most")
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ def _load(fields: Source) -> Iterator[tuple[Field, NDArray[Any] | None]]:
     def each() -> Iterator[tuple[Field, NDArray[Any] | None]]:
         for unit in (unit for unit in units if not isinstance(unit, Crops)):
             for item in unit.items():
-                field = Field(*names.take(item.id), unit.source, item.id, Status.OK.value)
+                field = Field(*names.take(unit.source, item.id), unit.source, item.id, Status.OK.value)
                 try:
                     pixels = np.array(item.load())
                 except Unmeasurable as fault:
@@ -174,6 +174,9 @@ def _search_one(field: Field, pixels: NDArray[Any] | None, search: Search, folde
         scene = search_field(pixels, search)
     except Unmeasurable as fault:
         return _failed(field, fault), nothing
+    except Exception as error:  # such as a lack of memory, which must not lose the other fields
+        log.debug("Searching %r failed", field.id, exc_info=error)
+        return _failed(field, Unmeasurable(Status.CRASHED, f"{type(error).__name__}: {error}")), nothing
     height, width = scene.is_ground.shape
     field = replace(field, objects=len(scene.objects), rows=height, columns=width)
     rows = []

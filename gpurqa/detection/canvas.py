@@ -11,10 +11,8 @@ from gpurqa.detection.search import Scene
 
 _MARGIN = 8
 _FRINGE = np.ones((5, 5), np.uint8)
-_WHOLE, _COMPLETED = (
-    (86, 220, 255),
-    (255, 160, 0),
-)  # blue and orange, which most colour-blind people tell apart
+# Blue and orange, which most colour-blind people tell apart.
+_WHOLE, _COMPLETED = (86, 220, 255), (255, 160, 0)
 
 
 def cut(scene: Scene, found: Found) -> tuple[NDArray[Any], NDArray[np.bool_], int, int]:
@@ -35,17 +33,10 @@ def cut(scene: Scene, found: Found) -> tuple[NDArray[Any], NDArray[np.bool_], in
     pixels, is_ground = scene.pixels[view], scene.is_ground[view]
     near = cv2.dilate(mask.view(np.uint8), _FRINGE)[within] > 0
     around = is_ground & ~near
-    ground = np.median(pixels[around] if around.any() else pixels[~mask[within]], axis=0)
     crop = np.empty(mask.shape + pixels.shape[2:], pixels.dtype)
-    crop[:] = np.nan_to_num(ground)
+    crop[:] = np.median(pixels[around], axis=0) if around.any() else pixels.min()
     crop[within][near] = pixels[near]
-    if found.completed:
-        _fill_in(crop, mask, within)
     return crop, mask, int(corner[0]), int(corner[1])
-
-
-def _fill_in(crop: NDArray[Any], mask: NDArray[np.bool_], within: tuple[slice, ...]) -> None:
-    pass
 
 
 def overlay(scene: Scene) -> NDArray[np.uint8]:

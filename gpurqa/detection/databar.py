@@ -22,7 +22,7 @@ def scene_rows(grey: NDArray[Any]) -> int:
     below = np.cumsum(shares[::-1])[::-1][tops] / (height - tops)
 
     top = int(tops[((below - _PAPER_SHARE) * (height - tops)).argmax()])
-    is_abrupt = np.median(abs(thinned[top - 4 : top] - paper)) > 2 * tolerance
+    is_abrupt = np.median(abs(thinned[top - 3] - thinned[top + 1])) > 2.5 * tolerance
     if not (is_abrupt and shares[top:].mean() > 0.5 and np.median(shares[:top]) < _PAPER_SHARE):
         top = height
 
@@ -31,4 +31,5 @@ def scene_rows(grey: NDArray[Any]) -> int:
     levels = np.median(thinned[tops], axis=1)
     is_flat = (abs(thinned[tops] - levels[:, None]) <= 4 * tolerance).mean(axis=1) > 0.9
     is_rule = is_flat & (abs(levels - scene) > 5 * spread + 8 * tolerance) & (below > 0.5)
+    is_rule &= abs(levels - np.median(thinned[tops - 4], axis=1)) > 8 * tolerance
     return int(tops[is_rule].min(initial=top))

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 
 from gpurqa.detection.found import Floats, Points
 
-_NOISE_MULTIPLE = 3.0  # an edge's slope over the median slope, which is that of the ground's grain
+_NOISE_MULTIPLE = 5.0  # an edge's slope over that of the smoothest 15% of a field, which noise sets
 _LEAST_SLOPE = 0.004  # of the grey range in a pixel, for pictures without noise
+_CORNER = 0.5 + 0.5j  # scaling keeps a pixel's corner in place, not its centre
 _MOST_ROWS = 32_000  # OpenCV's limit on a map
 
 
@@ -15,11 +16,11 @@ def sample(image: Floats, points: Points) -> Floats:
     """Interpolate an image of one or two channels at points of any shape. Its border is repeated outwards."""
     where = np.ascontiguousarray(points, np.complex64).view(np.float32).reshape(-1, points.shape[-1], 2)
     parts = [
-        cv2.remap(image, where[top : top + _MOST_ROWS], None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        cv2.remap(image, where[top : top + _MOST_ROWS], None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         for top in range(0, len(where), _MOST_ROWS)
     ]
     values = np.concatenate(parts) if parts else np.empty(0, np.float32)
-    return values.reshape(points.shape + image.shape[2:])
+    return np.asarray(values, np.float32).reshape(*points.shape, *image.shape[2:])
 
 
 class Edges:
@@ -35,17 +36,17 @@ class Edges:
         self.grey = np.asarray(cv2.GaussianBlur(field, (0, 0), sigma), np.float32)
         slopes = [cv2.Sobel(self.grey, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1))]
         self._gradient = np.asarray(cv2.merge(slopes), np.float32)
-        usual = np.median(abs(self._gradient[::3, ::3].view(np.complex64)))
+        usual = np.percentile(abs(self._gradient[::3, ::3].view(np.complex64)), 15)
         self.least = max(_NOISE_MULTIPLE * float(usual), _LEAST_SLOPE)
         """The least slope of an edge."""
 
     def to_field(self, points: Points) -> Points:
         """Give points in the pixels of the field."""
-        return (points + (0.5 + 0.5j)) * self.step - (0.5 + 0.5j)
+        return np.asarray((points + _CORNER) * self.step - _CORNER, np.complex64)
 
     def from_field(self, points: Points) -> Points:
         """Undo `to_field`."""
-        return (points + (0.5 + 0.5j)) / self.step - (0.5 + 0.5j)
+        return np.asarray((points + _CORNER) / self.step - _CORNER, np.complex64)
 
     def gradient(self, points: Points) -> Points:
         """Give the slope and direction in which the grey rises. Outside the field it is 0."""

@@ -1,4 +1,4 @@
-"""Ellipses by RANSAC: proposed from stretches of edge, grown along their rims, and judged by what they show."""
+"""Ellipses by RANSAC: proposed from stretches of edge, grown along their rims, and then judged."""
 
 import math
 from collections.abc import Iterator
@@ -19,13 +19,11 @@ _BATCH = 20_000
 _RIM = 64
 
 
-def find_ellipses(
-    field: Floats, fine: Edges, shortest: float, longest: float, rng: np.random.Generator
-) -> list[Found]:
-    """Find bright ellipses whose major axes lie between two lengths."""
-    parts = []
+def find_ellipses(field: Floats, fine: Edges, shortest: float, rng: np.random.Generator) -> list[Found]:
+    """Find bright ellipses from about this length up. The largest count too, to rule out their rings."""
+    parts: list[tuple[Points, Points, Floats, Floats]] = []
     step = shortest / SMALLEST
-    while not parts or (step * LARGEST / 2 < longest and min(field.shape) > step * SMALLEST / 2):
+    while not parts or min(field.shape) > step * SMALLEST / 2:
         edges = Edges(field, step)
         grown = _grow(edges, _propose(edges, rng))
         score = _judge(edges, grown, is_finest=not parts)
@@ -98,7 +96,7 @@ def _grow(edges: Edges, ellipses: Ellipses) -> Ellipses:
 
 
 def _judge(edges: Edges, ellipses: Ellipses, is_finest: bool) -> Floats:
-    """Score each ellipse by its rim. It gets 0 unless the rim is exact, or is fair and has rings within."""
+    """Score each ellipse by its rim. It gets 0 unless that is whole, exact, or has rings within."""
     rim, inwards = ellipses.rims(_RIM)
     shift, turned = edges.nearest(rim, inwards, 3)
     radius = np.sqrt(abs(ellipses.major) * ellipses.minor)[:, None]
@@ -117,7 +115,7 @@ def _judge(edges: Edges, ellipses: Ellipses, is_finest: bool) -> Floats:
     is_ringed = (exact > 0.4) & (((rings > 1.2) & (near > 0.6)) | ((rings > 3) & (near > 0.5)))
     # Small, round and plain things that lie against others are the beads of a clump.
     is_bead = is_finest & (abs(ellipses.major) < np.minimum(0.8 * SMALLEST, 1.2 * ellipses.minor))
-    is_exact = (exact > np.where(is_bead, 0.97, 0.6)) & (exact > 0.88 * near)
+    is_exact = (exact > 0.6) & ((near > 0.9) | ((exact > 0.88 * near) & ~is_bead))
     return np.asarray((near + exact) * (is_ringed | is_exact), np.float32)
 
 

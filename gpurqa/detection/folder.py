@@ -1,13 +1,12 @@
 """The output folder: naming its files, and putting it in place whole without harming what is there."""
 
 import re
-import shutil
 import unicodedata
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from gpurqa.errors import GpurqaError, Unmeasurable
 from gpurqa.sources.crops import CROPS, MASKS, OVERLAYS, RECORD, read_fields
@@ -15,6 +14,8 @@ from gpurqa.sources.images import SUFFIXES
 
 TABLE = "objects.csv"
 _LONGEST_STEM = 50  # characters, of up to four bytes each
+_PARTS = (TABLE, CROPS, MASKS, OVERLAYS)
+_STAGING = ".detecting-"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
@@ -25,9 +26,11 @@ class Names:
         self._names: set[str] = set()
         self._stems: set[str] = set()
 
-    def take(self, field_id: str) -> tuple[str, str]:
-        """Name the next field, given its path within its source."""
+    def take(self, source: str, field_id: str) -> tuple[str, str]:
+        """Name the next field, given its source and its path within that."""
         name = field_id.rpartition(".")[0] if field_id.lower().endswith(SUFFIXES) else field_id
+        if name.casefold() in self._names:
+            name = f"{source.rpartition('/')[2]}/{field_id}"
         name = _unused(name, "{} ({})", self._names)
         stem = re.sub(r"[^\w-]+", "-", unicodedata.normalize("NFC", name))[-_LONGEST_STEM:].strip("-_")
         if re.fullmatch(r"|con|prn|aux|nul|(com|lpt)\d", stem, re.IGNORECASE):  # Windows keeps these names
@@ -44,7 +47,7 @@ def _unused(name: str, pattern: str, used: set[str]) -> str:
 
 def check(folder: Path, overwrite: bool) -> None:
     """Refuse a folder that holds anything, unless `detect` wrote all of it and it may be replaced."""
-    if not folder.exists() or (folder.is_dir() and all(path.name in _LITTER for path in folder.iterdir())):
+    if not folder.exists() or (folder.is_dir() and all(_is_litter(path.name) for path in folder.iterdir())):
         return
     if not (folder / RECORD).is_file():
         raise GpurqaError(f"{folder} exists and is not the output of detect; choose another output")
@@ -54,29 +57,40 @@ def check(folder: Path, overwrite: bool) -> None:
         fields = read_fields((folder / RECORD).read_bytes())
     except Unmeasurable as fault:
         raise GpurqaError(f"{folder / RECORD}: {fault}, with another output") from None
-    ours = {RECORD, TABLE, CROPS, MASKS, OVERLAYS, *(f"{OVERLAYS}/{field.stem}.jpg" for field in fields)}
+    ours = {RECORD, *_PARTS, *(f"{OVERLAYS}/{field.stem}.jpg" for field in fields)}
     ours |= {f"{inner}/{name}" for field in fields for name in field.crop_names() for inner in (CROPS, MASKS)}
     for path in folder.rglob("*"):
         name = unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
-        if name not in ours and path.name not in _LITTER:
+        if name not in ours and not _is_litter(name):
             raise GpurqaError(
                 f"{folder} holds {name!r}, which detect did not write; move it, or choose another output"
             )
 
 
+def _is_litter(name: str) -> bool:
+    """Tell whether a path in the folder is a file manager's, or the work of a run that was killed."""
+    return name.startswith(_STAGING) or name.rpartition("/")[2] in _LITTER
+
+
 @contextmanager
 def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
-    """Give a hidden folder to write in, whose contents become those of `folder` if all goes well."""
+    """Give a hidden folder to write in, whose contents replace those of `folder` if all goes well."""
     check(folder, overwrite)
-    staging, earlier = (folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}") for _ in range(2))
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        for inner in (CROPS, MASKS, OVERLAYS):
-            (staging / inner).mkdir(parents=True)
-        yield staging
-        check(folder, overwrite)
-        if folder.exists():
-            folder.rename(earlier)
-        staging.rename(folder)
-        shutil.rmtree(earlier, ignore_errors=True)
+        with TemporaryDirectory(prefix=_STAGING, dir=folder) as name:
+            staging = Path(name)
+            for inner in (CROPS, MASKS, OVERLAYS, "earlier"):
+                (staging / inner).mkdir()
+            yield staging
+            check(folder, overwrite)
+            # Without the record the pictures would pass for plain images, so it goes last and comes first.
+            for part in (*_PARTS, RECORD):
+                if (folder / part).exists():
+                    (folder / part).rename(staging / "earlier" / part)
+            for part in (RECORD, *_PARTS):
+                (staging / part).rename(folder / part)
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()

@@ -20,7 +20,7 @@ class Found:
     """One object of a field."""
 
     kind: str
-    """ "ellipse", "hammer" or "plate"."""
+    """One of ellipse, hammer and plate."""
     outline: Points
     """A polygon round the whole of it, with any part that was completed. It may leave the field."""
     seen: float

@@ -59,7 +59,7 @@ def _widths(relief: Floats, level: float, spine: Points, axis: complex, reach: f
 def _straighten(
     relief: Floats, level: float, middle: complex, span: complex, half: float
 ) -> tuple[complex, complex] | None:
-    """Fit a stem's axis midway between its sides. Give a point and a direction, if it is slim and straight."""
+    """Fit a stem's axis midway between its sides. Give a point and a direction, if it is slim."""
     axis = span / abs(span)
     along = np.linspace(-0.5, 0.5, 15) * abs(span)
     left, right = _widths(relief, level, middle + axis * along, axis, 3 * half + 3)

@@ -45,7 +45,8 @@ def _meet(starts: Points, directions: Points) -> Points:
     """Give the corner at which each line of a polygon meets the one before it."""
     earlier, heading = np.roll(starts, 1, axis=1), np.roll(directions, 1, axis=1)
     cross = (directions * heading.conj()).imag
-    return starts + directions * ((earlier - starts) * heading.conj()).imag / np.where(cross, cross, 1e-6)
+    along = ((earlier - starts) * heading.conj()).imag / np.where(cross, cross, 1e-6)
+    return np.asarray(starts + directions * along, np.complex64)
 
 
 def _plausible(corners: Points, least: float) -> Points:
@@ -56,7 +57,7 @@ def _plausible(corners: Points, least: float) -> Points:
     area = (corners.conj() * sides).imag.sum(axis=1) / 2
     flanks = np.take_along_axis(sides, abs(sides).argsort(axis=1)[:, -2:], 1)
     taper = np.degrees(abs(np.angle(-flanks[:, 0] * flanks[:, 1].conj())))  # a shield's chip spreads wider
-    return corners[
+    is_plausible: NDArray[np.bool_] = (
         ((turns > 30) & (turns < 115)).all(axis=1)
         & (turns.sum(axis=1) < 361)
         & (abs(sides).min(axis=1) > 0.18 * length)
@@ -64,7 +65,8 @@ def _plausible(corners: Points, least: float) -> Points:
         & (taper < 35)
         & (area > 0.28 * length**2)
         & (area < 0.56 * length**2)
-    ]
+    )
+    return corners[is_plausible]
 
 
 def _points(corners: Points) -> tuple[Points, Points]:

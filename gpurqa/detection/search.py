@@ -16,11 +16,10 @@ from gpurqa.detection.ground import find_ground
 from gpurqa.detection.hammers import find_hammers
 from gpurqa.detection.plates import find_plates
 from gpurqa.errors import GpurqaError, Status, Unmeasurable
-from gpurqa.outline.grey import as_image, as_picture
+from gpurqa.outline.grey import MAX_PIXELS, as_image, as_picture
 
 LEAST_SIZE = 16
-MAX_SIDE = 16_000
-"""OpenCV interpolates in images of up to 32,767 pixels a side, and the smallest sizes enlarge a field."""
+MAX_SIDE = 32_000  # OpenCV interpolates in no larger image
 _FINE_SIZE = 36  # the pixels that the smallest object spans at the scale on which outlines are traced
 
 
@@ -64,8 +63,10 @@ class Scene:
 def search_field(pixels: ArrayLike, search: Search) -> Scene:
     """Find a field's objects, or raise `Unmeasurable` if it is not an image within the limits."""
     picture = as_picture(as_image(pixels))
-    if max(picture.grey.shape) > MAX_SIDE:
-        raise Unmeasurable(Status.TOO_LARGE, f"a side is past the limit of {MAX_SIDE:,} pixels")
+    zoom = max(_FINE_SIZE / search.min_size, 1)
+    if zoom * max(picture.grey.shape) > MAX_SIDE or zoom**2 * picture.grey.size > MAX_PIXELS:
+        limit = f"{MAX_SIDE / zoom:,.0f} pixels a side or {MAX_PIXELS / zoom**2:,.0f} in all"
+        raise Unmeasurable(Status.TOO_LARGE, f"with min_size={search.min_size:g}, the limit is {limit}")
     rows = scene_rows(picture.grey) if search.footer is None else len(picture.grey) - search.footer
     if rows <= 0:
         raise Unmeasurable(Status.BLANK, f"a footer of {search.footer} rows leaves nothing of the field")
@@ -76,7 +77,7 @@ def search_field(pixels: ArrayLike, search: Search) -> Scene:
 
     field = _levelled(grey, search.background)
     fine = Edges(field, search.min_size / _FINE_SIZE)
-    objects = find_ellipses(field, fine, search.min_size, search.max_size, np.random.default_rng(search.seed))
+    objects = find_ellipses(field, fine, search.min_size, np.random.default_rng(search.seed))
     ground, particles = find_ground(fine.grey)
     is_ground = cv2.resize(particles, grey.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0
     for ellipse in (found for found in objects if not _may_be_a_head(found)):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -95,7 +96,7 @@ class Detections(Format):
         source = self.place.name(folder.path).rstrip("/")
         rows: defaultdict[str, list[int]] = defaultdict(list)
         for row, name in enumerate(crops.names):
-            rows[name.rpartition("_")[0]].append(row)
+            rows[unicodedata.normalize("NFC", name.rpartition("_")[0])].append(row)
         if failed := [field.name for field in fields if field.status != Status.OK]:
             logger.warning("%s lacks %d unreadable fields, such as %r.", source, len(failed), failed[0])
         groups: list[tuple[Sample | None, list[int]]] = [
@@ -161,4 +162,4 @@ class Crops(Unit):
             raise Unmeasurable(status, f"its mask: {fault}") from None
         if drawn.shape != pixels.shape[:2] or drawn.all():
             raise Unmeasurable(Status.BAD_MASK, "its mask is of another size, or has no ground")
-        return with_mask(pixels[..., :3] if pixels.ndim == 3 else np.dstack([pixels] * 3), drawn)
+        return with_mask(pixels[..., :3] if pixels.ndim == 3 else np.dstack([pixels] * 3), np.asarray(drawn))
