@@ -85,6 +85,11 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     """Mark what stands out: what is brighter (`side` 1), darker (-1) or either (0)."""
     brighter, darker, sigma, height = found
     main, other = (brighter, darker) if (side or leading_side(found)) > 0 else (darker, brighter)
+    # Beside a solid object that far outshines them, marks of the other sign are pores and shadows.
+    top = int(other.max())
+    bold, dim = np.count_nonzero(main > top), np.count_nonzero(main > top // 2)
+    if top > _STRONG * sigma and bold > 0.9 * dim > np.count_nonzero(other > top // 2):
+        side = 1
     near = cv2.dilate(main, _square(5))
     wide = cv2.dilate(near, _square(17))
     # A strong edge is flanked by its own blur, and farther out by diffraction fringes.
