@@ -71,6 +71,23 @@ def test_scores_are_those_of_extract_and_evaluate(shapes, threshold, backend):
         )
 
 
+def test_samples_stay_within_one_fold(shapes, tmp_path):
+    for number, path in enumerate(sorted(shapes.rglob("*.png"))):
+        (folder := tmp_path / "images" / f"haul{number % 6}" / path.parent.name).mkdir(
+            parents=True, exist_ok=True
+        )
+        shutil.copy(path, folder)
+    (samples := tmp_path / "samples.csv").write_text(
+        "sample,volume_ml\n" + "".join(f"haul{k},1\n" for k in range(6))
+    )
+    result = gpurqa.sweep(tmp_path / "images", m=6, tau=6, eps=3, samples=samples)
+    hauls = result.labelled.objects["id"].str[:5]
+    assert result.folds.grouped
+    assert (pd.Series(result.folds.fold).groupby(hauls).nunique() == 1).all()
+    table = gpurqa.extract(tmp_path / "images", features="paper", samples=samples)
+    assert list(result.scores["accuracy"]) == pytest.approx(list(gpurqa.study(table).accuracy["accuracy"]))
+
+
 def test_real_images_score_as_in_a_study(data):
     scores = gpurqa.sweep(data / "zooscan.zip", m=6, tau=6, eps=3).scores
     assert list(scores["accuracy"]) == pytest.approx(
