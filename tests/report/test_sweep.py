@@ -65,7 +65,7 @@ def test_scores_are_those_of_extract_and_evaluate(shapes, threshold, backend):
     scores = gpurqa.sweep(shapes, m=[2, 4], seed=1, **options).scores.set_index(["m", "features"])
     table = gpurqa.extract(shapes, features="paper", m=4, **options)
     for name, sets in COMBINATIONS.items():
-        alone = gpurqa.evaluate(table, features=sets, model="lda", seed=1)
+        alone = gpurqa.evaluate(table, features=sets, model="lda", seed=1, backend="cpu")
         assert list(scores.loc[4, name][["accuracy", "accuracy_sd"]]) == pytest.approx(
             [alone.accuracy, alone.accuracy_sd]
         )
