@@ -132,7 +132,8 @@ def _outermost(ellipses: Ellipses, score: Floats) -> list[int]:
     best: list[int] = []
     for row in np.argsort(-score, kind="stable").tolist():
         shared = covered(row, best) * area[row]
-        is_ring = (shared > 0.97 * area[best]) & (area[row] > 1.2 * area[best])
+        # A ring lies clear within its shield. An ellipse that shares a better one's rim is a misfit.
+        is_ring = ellipses.take([row]).radii(rim[best]).max(axis=1) < 0.94
         if not ((shared > 0.5 * np.maximum(area[best], area[row])) & ~is_ring).any():
             best.append(row)
     kept: list[int] = []

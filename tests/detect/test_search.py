@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.detection import overlap, share, tally
+from benchmarks.detection import match, overlap, share, tally
 from gpurqa import GpurqaError
 from gpurqa.detection.conics import Ellipses, fit
 from gpurqa.detection.databar import scene_rows
@@ -170,6 +170,15 @@ def test_an_empty_field_has_no_objects_and_loses_no_rows(image):
 
 def test_an_empty_filter_has_no_objects():
     assert objects(draw_field(50, (1024, 1024), coccoliths=0, debris=0).image) == []
+
+
+def test_an_ellipse_does_not_swell_to_take_in_a_neighbour():
+    field = draw_field(0)
+    found = objects(field.image)
+    for number, row in match(found, field.objects).items():
+        truth = field.objects[number]
+        if found[row].kind == "ellipse" and truth.hidden < 1 / 3:
+            assert found[row].mask()[0].sum() < 1.1 * truth.mask.sum()
 
 
 def test_precision_and_recall_among_debris():
