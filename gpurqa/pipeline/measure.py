@@ -3,14 +3,17 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gpurqa import gpu
 from gpurqa.backends import Backend
 from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.features import catalogue
+from gpurqa.outline.options import Segmentation
 from gpurqa.outline.segment import find_shape
 from gpurqa.outline.shape import Shape
 from gpurqa.pipeline import columns
@@ -27,6 +30,12 @@ log = logging.getLogger("gpurqa")
 MAX_PIXELS_HELD = 1 << 24
 """Shapes are measured once they hold this many pixels, at 4 to 12 bytes each."""
 MAX_SHAPES_HELD = 4096
+
+
+def shape_of(item: Item, pixels: NDArray[Any], segmentation: Segmentation, masks: Masks | None) -> Shape:
+    """Find an object by the user's mask, else by one that its image carries, else by segmentation."""
+    pixels, own_mask = split_mask(pixels)
+    return find_shape(pixels, segmentation, own_mask if masks is None else masks.load(item.id))
 
 
 @dataclass
@@ -85,9 +94,7 @@ class Measuring:
 
     def _hold(self, row: int, item: Item, pixel_size: float | None) -> None:
         try:
-            pixels, own_mask = split_mask(item.load())
-            mask = own_mask if self.masks is None else self.masks.load(item.id)
-            shape = find_shape(pixels, self.settings.segmentation, mask)
+            shape = shape_of(item, item.load(), self.settings.segmentation, self.masks)
             if pixel_size:
                 self._sizes[row] = sizes(shape, pixel_size)
         except Unmeasurable as error:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from gpurqa.errors import Status, Unmeasurable
 from gpurqa.outline.options import Segmentation
+from gpurqa.pipeline.measure import shape_of
 from gpurqa.report.figures import COLOURS, FAINT, INK, new_figure, short
-from gpurqa.report.objects import Pixels, load, shape_of, viewable
+from gpurqa.report.objects import Pixels, load, viewable
 from gpurqa.sources.masks import Masks
 from gpurqa.sources.units import Item
 

@@ -13,12 +13,8 @@ from numpy.typing import NDArray
 
 from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.outline.grey import as_image, as_picture, eight_bit
-from gpurqa.outline.options import Segmentation
-from gpurqa.outline.segment import find_shape
-from gpurqa.outline.shape import Shape
 from gpurqa.pipeline.tables import is_table
 from gpurqa.sources.listing import list_units
-from gpurqa.sources.masks import Masks
 from gpurqa.sources.units import Item, Unit
 
 Key = tuple[str, str]
@@ -42,11 +38,6 @@ def load(item: Item) -> NDArray[Any]:
         return as_image(item.load())
     except OSError as error:
         raise Unmeasurable(Status.READ_ERROR, str(error)) from error
-
-
-def shape_of(item: Item, pixels: NDArray[Any], segmentation: Segmentation, masks: Masks | None) -> Shape:
-    """Segment an object as `extract` does, or raise `Unmeasurable`."""
-    return find_shape(pixels, segmentation, None if masks is None else masks.load(item.id))
 
 
 def viewable(pixels: NDArray[Any], side: int) -> Pixels:

@@ -18,11 +18,12 @@ from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.features import catalogue
 from gpurqa.outline.options import Segmentation
 from gpurqa.pipeline.joins import Joins
+from gpurqa.pipeline.measure import shape_of
 from gpurqa.pipeline.summary import Progress
 from gpurqa.pipeline.tables import open_table
 from gpurqa.recurrence.inputs import SeriesSet
 from gpurqa.recurrence.parameters import Parameters
-from gpurqa.report.objects import load, shape_of
+from gpurqa.report.objects import load
 from gpurqa.sources.listing import list_units
 from gpurqa.sources.units import Unit
 

@@ -62,7 +62,7 @@ def write_cruise(folder: str | os.PathLike[str], seed: int = 0) -> pd.DataFrame:
         litres = 0.25e-3 * (1200 - inhibited) / 60
         counts = [rng.poisson(per_litre(name, depth) * litres) for name in LAYERS]
         names = rng.permutation(np.repeat(list(LAYERS), counts)).tolist()
-        _write_bin(folder / "bins" / sample, [draw_cell(name, rng) for name in names], inhibited)
+        write_bin(folder / "bins" / sample, [draw_cell(name, rng) for name in names], inhibited)
         objects += [(f"{sample}_{line:05d}", name, sample, depth) for line, name in enumerate(names, 1)]
         samples.append({"sample": sample, "depth_m": depth, "pixel_size_um": PIXEL_SIZE_UM})
     truth = pd.DataFrame(objects, columns=["id", "class", "sample", "depth_m"])
@@ -105,7 +105,8 @@ def _parts(name: str, rng: np.random.Generator) -> list[NDArray[np.complex128]]:
     return [0.55 * (1 + bumps) * (x + 1j * rng.uniform(0.5, 1) * y)]
 
 
-def _write_bin(path: Path, images: list[NDArray[np.uint8]], inhibited: float) -> None:
+def write_bin(path: Path, images: list[NDArray[np.uint8]], inhibited: float) -> None:
+    """Write the three files of an IFCB bin that ran for 20 minutes, less `inhibited` seconds."""
     lines, offset = [], 0
     for trigger, image in enumerate(images, 1):
         fields = [trigger, *["0.00000000"] * 12, 100, 100, image.shape[1], image.shape[0], offset, *[0] * 6]
