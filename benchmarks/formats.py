@@ -14,8 +14,8 @@ Labelled = list[tuple[str, bytes]]
 """Each image's class, and its JPEG file."""
 
 
-def decoded(files) -> Iterator[np.ndarray]:
-    return (cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED) for file in files)
+def decoded(files, how: int = cv2.IMREAD_UNCHANGED) -> Iterator[np.ndarray]:
+    return (cv2.imdecode(np.frombuffer(file, np.uint8), how) for file in files)
 
 
 def image_zip(images: Labelled, path: Path) -> Path:
@@ -44,7 +44,7 @@ def ecotaxa_zip(images: Labelled, path: Path) -> Path:
 
 def ifcb_bins(images: Labelled, path: Path) -> Path:
     path.mkdir()
-    pixels = decoded(file for _, file in images)
+    pixels = decoded((file for _, file in images), cv2.IMREAD_GRAYSCALE)
     for number, held in enumerate(iter(lambda: list(islice(pixels, 2000)), [])):
         write_bin(path / f"D20240501T{number // 60:02d}{number % 60:02d}00_IFCB000", held, inhibited=0)
     return path
@@ -54,7 +54,7 @@ def loki_haul(images: Labelled, path: Path) -> Path:
     haul = path / "Haul 1" / "LOKI_10001.02"
     (haul / "Pictures" / "first").mkdir(parents=True)
     (haul / "Telemetrie").mkdir()
-    for number, pixels in enumerate(decoded(file for _, file in images)):
+    for number, pixels in enumerate(decoded((file for _, file in images), cv2.IMREAD_GRAYSCALE)):
         second = number // 50
         moment = f"20240501 {second // 3600:02d}{second // 60 % 60:02d}{second % 60:02d}"
         cv2.imwrite(haul / "Pictures" / "first" / f"{moment}  000  {number:06d} 0000 0000.bmp", pixels)

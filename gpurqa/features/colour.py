@@ -28,11 +28,9 @@ _MOST_PIXELS = 1 << 12  # beyond this, pixels are sampled
 
 def _fill(patch: Patch, out: Floats) -> None:
     shape = patch.shape
-    if shape.pixels.ndim == 3 and shape.pixels.shape[2] >= 3:
+    if shape.colour is not None:
         step = 1 + int((shape.area / _MOST_PIXELS) ** 0.5)
-        sampled = shape.pixels[::step, ::step, :3].astype(np.float32)
-        if shape.pixels.dtype.kind in "iu":
-            sampled /= shape.white if sampled.max() <= shape.white else 65535
+        sampled = np.divide(shape.colour[::step, ::step], 255, dtype=np.float32, order="C")
         inside = np.ascontiguousarray(shape.mask[::step, ::step])
         x, y = shape.centroid
         _measure(sampled, inside, x / step, y / step, shape.area / step**2, out)
@@ -63,7 +61,7 @@ def _measure(
                 if x and y and mask[y - 1, x] and mask[y, x - 1]:
                     rough += abs(hue - _hue(rgb, y - 1, x, channel)) + abs(hue - _hue(rgb, y, x - 1, channel))
                     pairs += 2
-        if squares == 0:  # grey, stored as colour
+        if squares == 0:  # a grey object, or one that the grid misses
             continue
         k = channel * len(_NAMES)
         out[k], out[k + 1] = total / n, deviation(n, total, squares)

@@ -42,37 +42,49 @@ def mend(foreground: Bytes, least_reach: int, scattered: float) -> None:
     reach = least_reach + int(math.sqrt(total) / 7)
     reach = slack * (reach if reach < _MAX_GAP else _MAX_GAP)
     links = np.empty((count, 3), np.int32)
+    height = len(foreground)
+    firsts = np.empty(height + 1, np.int64)  # each row's first run
+    run = 0
+    for y in range(height + 1):
+        while run < count and runs[run, ROW] < y:
+            run += 1
+        firsts[y] = run
     joined = True
     while joined and pieces > 1:
         for k in range(count):
             links[k, _GAP] = reach * reach + 1
-        for dy in range(reach + 1):
-            first = 0
-            for k in range(count):
-                mine, y = runs[k, PIECE], runs[k, ROW] + dy
-                while first < count and (runs[first, ROW] < y) | (
-                    (runs[first, ROW] == y) & (runs[first, STOP] + reach <= runs[k, START])
-                ):
-                    first += 1
-                for other in range(first, count):
-                    if (runs[other, ROW] > y) | (runs[other, START] >= runs[k, STOP] + reach):
+        # Each pair of pieces is looked at from the smaller, whose size limits the gap. The largest is spared.
+        for k in range(count):
+            mine = runs[k, PIECE]
+            size = runs[mine, SIZE]
+            if (size <= speck) | (2 * size > total):
+                continue
+            limit = slack * slack * size if slack * slack * size < reach * reach else reach * reach
+            near = int(math.sqrt(limit))
+            for y in range(runs[k, ROW] - near, runs[k, ROW] + near + 1):
+                if (y < 0) | (y >= height):
+                    continue
+                first, beyond = firsts[y], firsts[y + 1]
+                while beyond - first > 4:
+                    middle = (first + beyond) // 2
+                    if runs[middle, STOP] + near <= runs[k, START]:
+                        first = middle
+                    else:
+                        beyond = middle
+                for other in range(first, firsts[y + 1]):
+                    if runs[other, START] >= runs[k, STOP] + near:
                         break
                     theirs = runs[other, PIECE]
-                    if theirs == mine:
+                    if (theirs == mine) | (runs[theirs, SIZE] < size):
                         continue
-                    smaller = (
-                        runs[mine, SIZE] if runs[mine, SIZE] < runs[theirs, SIZE] else runs[theirs, SIZE]
-                    )
-                    right, left = (
-                        runs[other, START] - runs[k, STOP] + 1,
-                        runs[k, START] - runs[other, STOP] + 1,
-                    )
-                    dx = right if right > 0 else left if left > 0 else 0
+                    right = runs[other, START] - runs[k, STOP] + 1
+                    left = runs[k, START] - runs[other, STOP] + 1
+                    dx, dy = right if right > 0 else left if left > 0 else 0, y - runs[k, ROW]
                     gap = dx * dx + dy * dy
-                    if (smaller > speck) & (gap <= slack * slack * smaller):
-                        for piece in (mine, theirs):
-                            if gap < links[piece, _GAP]:
-                                links[piece, _GAP], links[piece, _FROM], links[piece, _TO] = gap, k, other
+                    for piece in (mine, theirs):
+                        if (gap <= limit) & (gap < links[piece, _GAP]):
+                            links[piece, _GAP] = gap
+                            links[piece, _FROM], links[piece, _TO] = (k, other) if k < other else (other, k)
 
         joined = False
         for k in range(count):

@@ -136,6 +136,7 @@ def _shape(
         bright, ground = ~bright if white == 255 else white - bright, white - ground
     return Shape(
         np.ascontiguousarray(image),
+        picture.colour,
         bright,
         white,
         ground,

@@ -13,6 +13,8 @@ class Shape:
 
     pixels: NDArray[Any]
     """The picture as decoded, grey or in colour."""
+    colour: NDArray[np.uint8] | None
+    """The picture in 8-bit RGB, unless it is grey, however it was stored."""
     bright: NDArray[np.uint8] | NDArray[np.uint16]
     """Grey values with the object bright. Over `white`, they run from 0 to 1. Marks are painted out."""
     white: int
