@@ -95,6 +95,9 @@ def measure(
         for row, patch in enumerate(map(Patch, shapes)):
             for fill, block in one_by_one:
                 fill(patch, block[row])
+        # They start from float32 images. Digits beyond those are noise, and would double the table on disk.
+        for _, block in one_by_one:
+            block[:] = block.astype(np.float32)
     values[list(failed)] = np.nan
     place = {name: index for index, name in enumerate(names)}
     return Measured(values[:, [place[name] for name in columns(sets)]], failed)

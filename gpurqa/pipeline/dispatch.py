@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 log = logging.getLogger("gpurqa")
 
 LOOKAHEAD = 60_000
-"""Objects listed ahead of the work. A job with more goes straight to workers."""
+"""Objects listed ahead of the work."""
+LARGE = 20_000
+"""A job with this many objects goes straight to workers. A smaller one is timed first."""
 START_SECONDS = 2.5
 """What starting workers costs. They are started if they would save more than this."""
 SMALL = 2_000
@@ -96,7 +98,7 @@ def dispatch(
         if compute.workers == 1:
             stack.enter_context(use_one_thread())
         here = _Here(job, backlog)
-        wanted = backlog.effort >= (SMALL if compute.workers else LOOKAHEAD) and len(backlog.tasks) > 1
+        wanted = backlog.effort >= (SMALL if compute.workers else LARGE) and len(backlog.tasks) > 1
         if cores == 1 or not wanted:
             while here.can_work() and here.saving(cores) < START_SECONDS:
                 yield from here.work()

@@ -40,8 +40,10 @@ def write_part(path: Path, rows: pa.Table, statuses: Mapping[str, int]) -> None:
     """Write a part through to the disk, with its rows by status in its footer."""
     rows = rows.replace_schema_metadata({**rows.schema.metadata, _STATUSES: json.dumps(statuses)})
     text = [column.name for column in rows.schema if pa.types.is_string(column.type)]
+    numbers = [column.name for column in rows.schema if pa.types.is_floating(column.type)]
+    encodings = {"use_dictionary": text, "use_byte_stream_split": numbers}
     with path.open("wb") as file:
-        pq.write_table(rows, file, use_dictionary=text, write_statistics=text, write_page_checksum=True)
+        pq.write_table(rows, file, **encodings, write_statistics=text, write_page_checksum=True)
         file.flush()
         os.fsync(file.fileno())
 

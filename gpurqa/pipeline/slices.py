@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -84,11 +85,18 @@ def _read(piece: tuple[Path, int] | pa.Buffer, names: list[str]) -> Iterator[pa.
         return
     path, group = piece
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        footer = _footer(path, path.stat().st_mtime_ns)
+        with pq.ParquetFile(path, metadata=footer, page_checksum_verification=True) as file:
             present = [name for name in file.schema_arrow.names if name in names]
             yield from file.iter_batches(BATCH_ROWS, [group], present, use_threads=False)
     except (OSError, pa.ArrowInvalid) as error:
         raise unreadable(path, error) from error
+
+
+@lru_cache(maxsize=1)
+def _footer(path: Path, _modified: int) -> pq.FileMetaData:
+    """Parse a file's footer once for all its row groups, of which a merged table has thousands."""
+    return pq.read_metadata(path)
 
 
 def _column(rows: pa.RecordBatch, column: pa.Field) -> pa.Array:
