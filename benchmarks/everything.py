@@ -1,4 +1,4 @@
-"""Every command and public function beside its peer or its floor, on one core: `python -m benchmarks.everything`.
+"""Every command and function beside its peer or its floor, on one core: `python -m benchmarks.everything`.
 
 Needs the extra `bench` and the real images. A function is timed warm, and a command with its start-up.
 """
