@@ -19,13 +19,13 @@ from gpurqa.pipeline.spreadsheet import write_csv
 from gpurqa.pipeline.summary import Progress
 from gpurqa.pipeline.tables import is_table
 from gpurqa.report import figures
-from gpurqa.report.abundance import abundance
-from gpurqa.report.abundance_bins import Bins
-from gpurqa.report.abundance_plot import plot_abundance
-from gpurqa.report.export_ecotaxa import write_archive
-from gpurqa.report.export_origin import Origin
-from gpurqa.report.export_rows import PathLike, Rows
+from gpurqa.report.counts.abundance import abundance
+from gpurqa.report.counts.bins import Bins
+from gpurqa.report.counts.plot import plot_abundance
+from gpurqa.report.ecotaxa.archive import write_archive
+from gpurqa.report.ecotaxa.origin import Origin
 from gpurqa.report.outputs import check_file, write_file
+from gpurqa.report.rows.joined import PathLike, Rows
 
 log = logging.getLogger("gpurqa")
 

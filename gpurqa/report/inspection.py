@@ -12,11 +12,11 @@ from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.outline.options import Background, Segmentation
 from gpurqa.pipeline.measure import shape_of
 from gpurqa.recurrence.parameters import Parameters
-from gpurqa.report.contact_sheet import TAIL, contact_sheet, make_cell
 from gpurqa.report.figures import format_of, image_bytes
-from gpurqa.report.method_figure import method_figure
 from gpurqa.report.objects import images_only, load, random_items
 from gpurqa.report.outputs import PathLike, check_file, write_file
+from gpurqa.report.views.contact_sheet import TAIL, contact_sheet, make_cell
+from gpurqa.report.views.method_figure import method_figure
 from gpurqa.sources.listing import list_units
 from gpurqa.sources.masks import Masks
 from gpurqa.sources.units import Unit

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpurqa.classify.evaluation import Evaluation
-from gpurqa.report.canonical import canonical_plot
-from gpurqa.report.confusions import lay_out, worst_confusions
 from gpurqa.report.objects import thumbnails
 from gpurqa.report.outputs import PathLike, check_file, write_file
 from gpurqa.report.page import render
+from gpurqa.report.views.canonical import canonical_plot
+from gpurqa.report.views.confusions import lay_out, worst_confusions
 
 log = logging.getLogger("gpurqa")
 

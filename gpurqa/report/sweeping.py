@@ -25,14 +25,14 @@ from gpurqa.pipeline.threads import use_one_thread
 from gpurqa.recurrence.driver import measure_series
 from gpurqa.recurrence.inputs import SeriesSet
 from gpurqa.recurrence.parameters import Parameters
-from gpurqa.report import grid as grids
-from gpurqa.report import sweep_page
 from gpurqa.report.combinations import BASELINE, COMBINATIONS, WITH_EYES, WITHOUT_EYES, places
-from gpurqa.report.grid import Grid, Values
 from gpurqa.report.objects import images_only
 from gpurqa.report.outputs import Folder, PathLike
-from gpurqa.report.scoring import FoldedLDA, choose
-from gpurqa.report.traces import Traces, trace_source
+from gpurqa.report.tuning import grid as grids
+from gpurqa.report.tuning import page as sweep_page
+from gpurqa.report.tuning.grid import Grid, Values
+from gpurqa.report.tuning.scoring import FoldedLDA, choose
+from gpurqa.report.tuning.traces import Traces, trace_source
 
 log = logging.getLogger("gpurqa")
 

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import gpurqa
-from gpurqa.report import export_rows
-from gpurqa.report.abundance_intervals import sum_interval
-from gpurqa.report.abundance_plot import plot_abundance
+from gpurqa.report.counts.intervals import sum_interval
+from gpurqa.report.counts.plot import plot_abundance
+from gpurqa.report.rows import joined
 from gpurqa.sources.units import Sample
 
 
@@ -114,7 +114,7 @@ def test_size_fractions_of_one_net_add_up_and_replicates_average():
 
 
 def test_a_second_copy_of_a_bin_is_counted_once(monkeypatch):
-    monkeypatch.setattr(export_rows, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(joined, "CHUNK_ROWS", 1)
     rows = table(
         objects("b", None, 3, source="/one/b", status="missing").assign(id=list("123")),
         objects("b", "x", 3, source="/two/b").assign(id=list("123")),

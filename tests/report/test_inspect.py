@@ -12,7 +12,7 @@ from gpurqa.outline.segment import find_shape
 from gpurqa.recurrence.parameters import Parameters
 from gpurqa.report.figures import image_bytes
 from gpurqa.report.objects import random_items, viewable
-from gpurqa.report.plots import embed, label_eyes
+from gpurqa.report.views.embedding import embed, label_eyes
 from tests.report.copepod import draw_copepod
 from tests.report.running import run
 

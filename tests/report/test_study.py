@@ -10,9 +10,9 @@ import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.features import catalogue
 from gpurqa.report import confusions, studying
-from gpurqa.report.canonical import canonical_plot
 from gpurqa.report.combinations import COMBINATIONS
 from gpurqa.report.objects import thumbnails
+from gpurqa.report.views.canonical import canonical_plot
 from gpurqa.synthetic.shapes import CLASSES, draw_shapes
 from tests.report.running import AWKWARD, page, run
 from tests.sources.making import flat, ifcb_bin, tsv, write, zipped

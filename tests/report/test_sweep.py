@@ -12,8 +12,8 @@ from gpurqa.classify.folds import deal, held_out_scores
 from gpurqa.recurrence.parameters import Parameters
 from gpurqa.report import sweep_page, traces
 from gpurqa.report.combinations import COMBINATIONS
-from gpurqa.report.grid import make_grid
-from gpurqa.report.scoring import FoldedLDA, choose
+from gpurqa.report.tuning.grid import make_grid
+from gpurqa.report.tuning.scoring import FoldedLDA, choose
 from gpurqa.synthetic.shapes import CLASSES
 from tests.report.running import AWKWARD, page, run
 

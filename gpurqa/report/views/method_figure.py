@@ -15,7 +15,7 @@ from gpurqa.recurrence.measures import MEASURES
 from gpurqa.recurrence.parameters import Parameters
 from gpurqa.report.figures import COLOURS, FAINT, INK, SEQUENTIAL, new_figure, short, style
 from gpurqa.report.objects import viewable
-from gpurqa.report.plots import Embedding, embed, label_eyes
+from gpurqa.report.views.embedding import Embedding, embed, label_eyes
 
 MOST_VECTORS = 1500
 """Longer outlines are drawn at every second, third... point. Their figures still come from all points."""

@@ -18,7 +18,7 @@ from gpurqa.errors import GpurqaError, Status
 from gpurqa.pipeline.joins import Joins
 from gpurqa.pipeline.schema import IDENTITY
 from gpurqa.pipeline.tables import Table, open_table
-from gpurqa.report.export_copies import copied_rows, without
+from gpurqa.report.rows.copies import copied_rows, without
 from gpurqa.sources.annotations import match_id, rename
 from gpurqa.sources.units import Sample
 

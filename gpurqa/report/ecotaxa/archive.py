@@ -24,10 +24,10 @@ from numpy.typing import NDArray
 
 from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.pipeline.manifest import replacing
-from gpurqa.report import export_columns as cells
-from gpurqa.report.export_origin import Origin, is_from_ecotaxa
-from gpurqa.report.export_rows import Rows
+from gpurqa.report.ecotaxa import columns as cells
+from gpurqa.report.ecotaxa.origin import Origin, is_from_ecotaxa
 from gpurqa.report.figures import SIGNATURE
+from gpurqa.report.rows.joined import Rows
 from gpurqa.sources.listing import list_units
 
 log = logging.getLogger("gpurqa")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gpurqa.errors import GpurqaError
-from gpurqa.report.abundance_bins import UNPLACED, Bins
-from gpurqa.report.abundance_tally import check_size
+from gpurqa.report.counts.bins import UNPLACED, Bins
+from gpurqa.report.counts.tally import check_size
 from gpurqa.sources.units import Sample
 
 log = logging.getLogger("gpurqa")

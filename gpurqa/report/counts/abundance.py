@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gpurqa.errors import GpurqaError
-from gpurqa.report.abundance_bins import Bins
-from gpurqa.report.abundance_intervals import Floats, share_interval, sum_interval
-from gpurqa.report.abundance_tally import NO_CLASS, UNLABELLED, check_size, tally
-from gpurqa.report.abundance_water import visits
-from gpurqa.report.export_rows import Rows
+from gpurqa.report.counts.bins import Bins
+from gpurqa.report.counts.intervals import Floats, share_interval, sum_interval
+from gpurqa.report.counts.tally import NO_CLASS, UNLABELLED, check_size, tally
+from gpurqa.report.counts.water import visits
+from gpurqa.report.rows.joined import Rows
 from gpurqa.sources.units import Sample
 
 log = logging.getLogger("gpurqa")

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from gpurqa.recurrence.parameters import Parameters
 from gpurqa.report.combinations import BASELINE, COMBINATIONS, WITH_EYES, WITHOUT_EYES, title
 from gpurqa.report.figures import COLOURS, FAINT, INK, SEQUENTIAL, new_figure, short, style
-from gpurqa.report.grid import Grid
 from gpurqa.report.objects import Pixels
-from gpurqa.report.plots import embed
+from gpurqa.report.tuning.grid import Grid
+from gpurqa.report.views.embedding import embed
 
 SYMBOLS = {"m": "m", "tau": "τ", "eps": "ε", "rate": "rate"}
 MOST_PLOTS = MOST_TICKS = 10

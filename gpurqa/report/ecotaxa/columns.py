@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.schema import SIZES
-from gpurqa.report.export_rows import Rows, mapped
+from gpurqa.report.rows.joined import Rows, mapped
 
 MAX_TEXT = 250
 MAX_NUMERIC_COLUMNS = 500

@@ -9,8 +9,8 @@ from gpurqa.report.combinations import BASELINE, WITH_EYES, title
 from gpurqa.report.figures import image_bytes
 from gpurqa.report.objects import thumbnails
 from gpurqa.report.page import render
-from gpurqa.report.sweep_figures import SYMBOLS, Specimen, heat_maps, plot_panels
-from gpurqa.report.traces import Traces
+from gpurqa.report.tuning.figures import SYMBOLS, Specimen, heat_maps, plot_panels
+from gpurqa.report.tuning.traces import Traces
 
 if TYPE_CHECKING:
     from gpurqa.report.sweeping import Sweep

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpurqa.errors import GpurqaError, Status
-from gpurqa.report.abundance_bins import Bins
-from gpurqa.report.export_rows import Rows, mapped
+from gpurqa.report.counts.bins import Bins
+from gpurqa.report.rows.joined import Rows, mapped
 
 MAX_ROWS = 4_000_000
 UNLABELLED = "(unlabelled)"

@@ -1,0 +1,1 @@
+"""The EcoTaxa archive of `export`."""

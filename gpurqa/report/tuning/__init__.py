@@ -1,0 +1,1 @@
+"""The grid, scores and page of `sweep`."""
