@@ -9,9 +9,10 @@ import pytest
 import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.features import catalogue
-from gpurqa.report import confusions, studying
+from gpurqa.report import studying
 from gpurqa.report.combinations import COMBINATIONS
 from gpurqa.report.objects import thumbnails
+from gpurqa.report.views import confusions
 from gpurqa.report.views.canonical import canonical_plot
 from gpurqa.synthetic.shapes import CLASSES, draw_shapes
 from tests.report.running import AWKWARD, page, run

@@ -10,8 +10,9 @@ from gpurqa.classify import lda
 from gpurqa.classify.contract import Fitting, Rows
 from gpurqa.classify.folds import deal, held_out_scores
 from gpurqa.recurrence.parameters import Parameters
-from gpurqa.report import sweep_page, traces
 from gpurqa.report.combinations import COMBINATIONS
+from gpurqa.report.tuning import page as sweep_page
+from gpurqa.report.tuning import traces
 from gpurqa.report.tuning.grid import make_grid
 from gpurqa.report.tuning.scoring import FoldedLDA, choose
 from gpurqa.synthetic.shapes import CLASSES
