@@ -2,10 +2,14 @@
 
 Workers are fresh interpreters, started here rather than by Dask's nannies: `multiprocessing` would run the
 caller's script again in each of them, and a worker that hangs on a pipe cannot outlive a killed run.
+
+Whoever can talk to Dask can run code, and every user of a machine can reach its loopback. So all connections
+need a TLS key that is made for the run, and that the workers get over their pipes.
 """
 
 import logging
 import os
+import pickle
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
@@ -36,7 +40,7 @@ class LocalWorkers:
 
     def __init__(self, count: int, stack: ExitStack) -> None:
         self._count = count
-        self._scratch = stack.enter_context(TemporaryDirectory(prefix="gpurqa-", ignore_cleanup_errors=True))
+        self._scratch = stack.enter_context(scratch_folder())
         self._processes: list[subprocess.Popen[bytes]] = []
         self._failed_starts = 0
         stack.callback(self._kill)
@@ -71,15 +75,19 @@ class LocalWorkers:
 
     def _connect(self, stack: ExitStack) -> "Client":
         import dask.config
-        from distributed import Client, Scheduler, SpecCluster
+        from distributed import Client, Scheduler, Security, SpecCluster
 
         quieten_dask(stack)
         # Even with no dashboard a scheduler opens an HTTP port, by default on every interface.
         options = {"host": LOOPBACK, "port": 0, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+        self._security = Security.temporary()
+        spec = {"cls": Scheduler, "options": options | {"protocol": "tls", "security": self._security}}
         with dask.config.set(_SCHEDULER_SETTINGS):
-            cluster = stack.enter_context(SpecCluster(scheduler={"cls": Scheduler, "options": options}))
+            cluster = stack.enter_context(SpecCluster(scheduler=spec, security=self._security))
         self._scheduler: Scheduler = cluster.scheduler
-        client: Client = stack.enter_context(Client(cluster.scheduler_address, set_as_default=False))
+        client: Client = stack.enter_context(
+            Client(cluster.scheduler_address, security=self._security, set_as_default=False)
+        )
         return client
 
     def _launch(self, slot: int) -> subprocess.Popen[bytes]:
@@ -93,23 +101,29 @@ class LocalWorkers:
             self._scratch,
         ]
         path = {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-        # In a session of its own a worker does not hear Ctrl-C, which is this process's to handle.
+        # In its own session (on Windows, group) a worker does not hear Ctrl-C, which this process handles.
         return subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             bufsize=0,
             env=os.environ | ONE_THREAD | _WORKER_SETTINGS | path,
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
     def _introduce(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin
         with suppress(OSError):  # It has died already, and `revive` will see to it.
-            process.stdin.write(f"{self._scheduler.address}\n".encode())
+            process.stdin.write(pickle.dumps((self._scheduler.address, self._security)))
 
     def _kill(self) -> None:
         while self._processes:
             _reap(self._processes.pop())
+
+
+def scratch_folder() -> TemporaryDirectory[str]:
+    """Make a private folder. Windows may not let it go at once, which is no reason for a run to fail."""
+    return TemporaryDirectory(prefix="gpurqa-", ignore_cleanup_errors=True)
 
 
 def quieten_dask(stack: ExitStack) -> None:

@@ -1,29 +1,39 @@
 """A worker process of this machine's own cluster: `python -m gpurqa.pipeline.serve SLOT SLOTS SCRATCH`.
 
-It reads the scheduler's address from standard input, and lives only as long as that stays open.
+It reads the scheduler's address and the run's key from standard input, and lives only while that stays open.
 """
 
 import asyncio
 import logging
 import os
+import pickle
 import sys
 import threading
 from importlib import import_module
+from typing import BinaryIO
 
-from distributed import Worker
+from distributed import Security, Worker
 
 from gpurqa.pipeline import worker
 from gpurqa.pipeline.cluster import LOOPBACK
 
 
-def _die_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _take_pipe() -> BinaryIO:
+    """Move the pipe off standard input. On Windows, loading a library can hang while a thread reads that."""
+    pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipe
+
+
+def _die_with_parent(pipe: BinaryIO) -> None:
+    os.read(pipe.fileno(), 1)
     os._exit(0)
 
 
-async def _serve(address: str, scratch: str) -> None:
+async def _serve(address: str, security: Security, scratch: str) -> None:
     async with Worker(
         address,
+        security=security,
         host=LOOPBACK,
         nthreads=1,
         memory_limit=0,
@@ -40,9 +50,13 @@ def main() -> None:
     slot, slots, scratch = sys.argv[1:]
     worker.place = (int(slot), int(slots))
     import_module("gpurqa.pipeline.tasks")
-    if address := sys.stdin.readline().strip():
-        threading.Thread(target=_die_with_parent, daemon=True).start()
-        asyncio.run(_serve(address, scratch))
+    pipe = _take_pipe()
+    try:
+        address, security = pickle.load(pipe)
+    except EOFError:  # The run has ended already.
+        return
+    threading.Thread(target=_die_with_parent, args=[pipe], daemon=True).start()
+    asyncio.run(_serve(address, security, scratch))
 
 
 if __name__ == "__main__":

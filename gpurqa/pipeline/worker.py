@@ -50,7 +50,7 @@ def run_task(expected: str, job_name: str, task: bytes) -> Any:
         _cuda_errors_in_a_row += 1
         if _cuda_errors_in_a_row > 1 and not job.started_here():
             # Most CUDA errors spoil the context for good. Only a new process gets another.
-            os._exit(os.EX_SOFTWARE if os.name == "posix" else 1)
+            os._exit(1)
         raise
     _cuda_errors_in_a_row = 0
     return result
