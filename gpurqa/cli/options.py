@@ -35,7 +35,7 @@ Scheduler = Annotated[
     str | None, _option(_RUNNING, "Use the Dask cluster at this address.", metavar="ADDRESS")
 ]
 
-Labels = Annotated[Path | None, _option(_SOURCES, "A table of id and class.")]
+Labels = Annotated[Path | None, _option(_SOURCES, "A table of id and class. It replaces all other labels.")]
 Classes = Annotated[Path | None, _option(_SOURCES, "A table that renames or merges classes.")]
 Samples = Annotated[
     Path | None, _option(_SOURCES, "A table of each sample's volume, subsample fraction and pixel size.")

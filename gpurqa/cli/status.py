@@ -28,6 +28,7 @@ def status(output: Annotated[Path, typer.Argument(metavar="OUT", help="The outpu
         values = {
             **(record.settings.flat() if record.settings else {}),
             "masks": record.masks,
+            "labels": record.labels,
             **(record.step or {}),
         }
         lines.append("Settings: " + " ".join(f"{name}={value}" for name, value in values.items()))

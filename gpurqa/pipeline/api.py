@@ -1,5 +1,6 @@
 """`extract` and `extract_to`: images in, a table of features out."""
 
+import inspect
 import logging
 import os
 from collections.abc import Callable, Iterable
@@ -33,8 +34,32 @@ def extract(source: Any, *, output: PathLike | None = None, **options: Any) -> "
         Image files, folders and zips of them, EcoTaxa archives, IFCB bins and LOKI hauls; or arrays.
     output : path, optional
         Also store the table, in a `.parquet` folder that a later call resumes, or in a `.csv` file.
-    **options
-        Those of `extract_to`: `features`, `masks`, `backend`, `workers`, `labels` and the rest.
+    features : str or list of str, optional
+        Feature sets, such as "paper" or "standard,rqa".
+    masks : path or sequence of arrays, optional
+        A mask for each image, in place of segmentation.
+    backend : {"auto", "cuda", "cpu", "numpy"}
+    overwrite : bool
+        Replace a table of this package's, rather than resume it or refuse.
+    workers : int, optional
+        Processes on this machine, each using one core. By default, one for each core if that saves time.
+    client, scheduler : distributed.Client or str, optional
+        A Dask cluster to use instead, or its scheduler's address. Its workers must see the source and the
+        output at the same paths as the caller.
+    labels, classes, samples : path, optional
+        Tables of each object's class, of classes to rename or merge, and of each sample's volume,
+        subsample fraction and pixel size. `labels` replaces all other labels, such as folders' names.
+    pixel_size : float, optional
+        In µm. It overrides the instrument's, and gives way to that of `samples`.
+    background : {"auto", "dark", "light"}
+    threshold : float, optional
+        The grey value that parts object from ground. By default, found for each image.
+    footer : int, optional
+        Rows to cut from the bottom. By default, detected.
+    m, tau, eps, rate, theiler, lmin, vmin, zscore, circular, norm
+        See `quantify`.
+    progress : callable, optional
+        Called with a `Progress` whenever a part is done.
 
     Returns
     -------
@@ -95,29 +120,8 @@ def extract_to(
         As for `extract`.
     output : path
         A `.parquet` folder, which a later call resumes, or a `.csv` file. None keeps the rows in memory.
-    features : str or list of str, optional
-        Feature sets, such as "paper" or "standard,rqa".
-    masks : path or sequence of arrays, optional
-        A mask for each image, in place of segmentation.
-    backend : {"auto", "cuda", "cpu", "numpy"}
-    overwrite : bool
-        Replace a table of this package's, rather than resume it or refuse.
-    workers : int, optional
-        Processes on this machine, each using one core. By default, one for each core if that saves time.
-    client, scheduler : distributed.Client or str, optional
-        A Dask cluster to use instead, or its scheduler's address. Its workers must see the source and the
-        output at the same paths as the caller.
-    labels, classes, samples : path, optional
-        Tables of each object's class, of classes to rename or merge, and of each sample's volume,
-        subsample fraction and pixel size.
-    pixel_size : float, optional
-        In µm. It overrides the instrument's, and gives way to that of `samples`.
-    background, threshold, footer
-        See `gpurqa.outline.options.Segmentation`.
-    m, tau, eps, rate, theiler, lmin, vmin, zscore, circular, norm
-        See `quantify`.
-    progress : callable, optional
-        Called with a `Progress` whenever a part is done.
+    features, masks, backend, ...
+        As for `extract`.
 
     Returns
     -------
@@ -139,3 +143,14 @@ def extract_to(
         joins=Joins(masks, labels, classes, samples, pixel_size),
         progress=progress,
     )
+
+
+def _show_options() -> None:
+    """Let `help` and completion list the options that `extract` hands on."""
+    own = inspect.signature(extract)
+    source, output, _ = own.parameters.values()
+    _, _, *options = inspect.signature(extract_to).parameters.values()
+    vars(extract)["__signature__"] = own.replace(parameters=[source, output, *options])
+
+
+_show_options()

@@ -36,6 +36,12 @@ def check(path: Path, overwrite: bool) -> None:
             )
         if not overwrite:
             raise GpurqaError(f"{path} exists; choose another output, or replace this one with --overwrite")
+        try:
+            path.open("r+b").close()  # Windows replaces no open file, and the run's work would be lost.
+        except PermissionError:
+            raise GpurqaError(
+                f"{path} cannot be replaced: it is read-only, or open in another program"
+            ) from None
 
 
 @contextmanager

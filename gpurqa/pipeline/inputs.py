@@ -17,8 +17,8 @@ from gpurqa.sources.units import Unit
 class Input:
     """What the user named as a run's source."""
 
-    def __init__(self, source: Any, step: Step | None, output: Path | None) -> None:
-        self._step = step
+    def __init__(self, source: Any, step: Step | None, output: Path | None, masks: Path | None) -> None:
+        self._step, self._masks = step, masks
         self._source = list(source) if isinstance(source, Iterator) else source
         self._named: list[Any] = []
         """The paths and tables. It stays empty for arrays."""
@@ -45,11 +45,11 @@ class Input:
 
     def _list(self) -> Iterator[Unit | Slice]:
         if not self._step or not any(map(is_table, self._named)):
-            yield from list_units(self._source)
+            yield from list_units(self._source, self._masks)
             return
         for are_tables, group in groupby(enumerate(self._named), lambda pair: is_table(pair[1])):
             if not are_tables:
-                yield from list_units([path for _, path in group])
+                yield from list_units([path for _, path in group], self._masks)
                 continue
             for position, table in group:
                 yield from list_slices(open_table(table), self._step.columns, position)

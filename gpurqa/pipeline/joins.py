@@ -41,7 +41,7 @@ class Labelling:
 
 
 class Joins:
-    """The user's masks, labels, samples and pixel size, read and checked. `extract_to` describes each."""
+    """The user's masks, labels, samples and pixel size, read and checked. `extract` describes each."""
 
     def __init__(
         self,

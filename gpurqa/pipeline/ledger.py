@@ -63,7 +63,7 @@ class Ledger:
         unmatched = self._joins.unmatched(table)
         table = replace(table, samples=self._joins.complete(self._samples, table))
         if self._folder:
-            self._folder.finish(self._statuses, table.samples)
+            self._folder.finish(self._statuses, table.schema, table.samples)
         return table, unmatched
 
     def _plan(self, index: int, unit: Unit | Slice) -> Task:

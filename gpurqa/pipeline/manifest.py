@@ -1,5 +1,6 @@
 """`_run.json`: the state of an output folder, and the parts of its table."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -73,5 +74,8 @@ def sync_folder(folder: Path) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network shares cannot do it.
+                raise
         finally:
             os.close(descriptor)

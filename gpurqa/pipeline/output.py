@@ -12,16 +12,22 @@ from pathlib import Path
 from uuid import uuid4
 
 import locket
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline import journal, parts
-from gpurqa.pipeline.manifest import MANIFEST, SAMPLES, Manifest, sync_folder, write_json
+from gpurqa.pipeline.manifest import MANIFEST, SAMPLES, Manifest, replacing, sync_folder, write_json
+from gpurqa.pipeline.schema import with_record
 from gpurqa.pipeline.settings import Record
+from gpurqa.sources.stores import is_hidden
 from gpurqa.sources.units import Sample
 
 LOCK = "_lock"
 WORK = "_work"
 DROPPED = "_dropped"
+HEADER = "header.parquet"
+"""It has no rows. pandas takes `attrs` from the first file, and no part can know all the samples."""
 _OTHER_OUTPUT = "choose another output, or replace this one with --overwrite"
 
 
@@ -42,8 +48,8 @@ class Output:
             # The old rows go before the new record comes, so that it can never vouch for them.
             if list_parts(folder):
                 Manifest(Record(None, measurement_version=None), []).write(folder)
-            for path in (*list_parts(folder), *list_parts(folder / DROPPED)):
-                path.unlink()
+            for path in (folder / HEADER, *list_parts(folder), *list_parts(folder / DROPPED)):
+                path.unlink(missing_ok=True)
             sync_folder(folder)
             self._manifest.write(folder)
         self._marked = not resuming
@@ -75,7 +81,9 @@ class Output:
         self.mark_unfinished()
         self._paths[key] = written.replace(self._paths.get(key, self.folder / parts.part_name(index, key)))
 
-    def finish(self, statuses: Mapping[str, dict[str, int]], samples: Sequence[Sample]) -> None:
+    def finish(
+        self, statuses: Mapping[str, dict[str, int]], schema: pa.Schema, samples: Sequence[Sample]
+    ) -> None:
         """Finish the table with just the parts that have these keys, in this order."""
         wanted = {key: self.folder / parts.part_name(index, key) for index, key in enumerate(statuses)}
         for key, path in wanted.items():
@@ -87,6 +95,11 @@ class Output:
             self._drop(stale, {parts.measured_half(key) for key in wanted})
         sync_folder(self.folder)
         write_json(self.folder / SAMPLES, [asdict(sample) for sample in samples])
+        if samples:
+            with replacing(self.folder / HEADER) as file:
+                pq.ParquetWriter(file, with_record(schema, self._manifest.record, samples)).close()
+        else:
+            (self.folder / HEADER).unlink(missing_ok=True)
         self._manifest.finished = True
         self._manifest.parts = {wanted[key].name: counts for key, counts in statuses.items()}
         self._manifest.write(self.folder)
@@ -115,6 +128,11 @@ def claim(folder: Path, record: Record, sources: list[str], overwrite: bool) -> 
         lock.acquire()
     except locket.LockError:
         raise GpurqaError(f"another run is writing to {folder}; wait for it to end, or stop it") from None
+    except OSError as error:
+        raise GpurqaError(
+            f"{folder} cannot be locked ({error.strerror}); choose an output on a disk that you may write "
+            "to, and that has file locks"
+        ) from error
     try:
         output = Output(folder, record, sources, overwrite)
         try:
@@ -149,7 +167,7 @@ def _is_ours(folder: Path) -> bool:
     if not folder.is_dir():
         return False
     # A run that was killed before its first manifest leaves at most these two files.
-    names = {path.name for path in folder.iterdir()}
+    names = {path.name for path in folder.iterdir() if not is_hidden(path.name)}
     if names <= {LOCK, f"_{MANIFEST}.tmp"}:
         return True
     return MANIFEST in names and (LOCK in names or b'"gpurqa_version"' in (folder / MANIFEST).read_bytes())

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from gpurqa import backends
 from gpurqa.errors import GpurqaError
 from gpurqa.features import catalogue
 from gpurqa.pipeline import destination
+from gpurqa.pipeline.cluster import scratch_folder
 from gpurqa.pipeline.dispatch import Compute, dispatch
 from gpurqa.pipeline.inputs import Input
 from gpurqa.pipeline.joins import Joins
@@ -67,18 +67,23 @@ def run(
     if backend not in ("auto", *backends.BACKENDS) or compute.is_local:
         backends.resolve(backend)
     # The input is listed, up to its first unit, before the output is touched.
-    given = Input(source, step, path)
+    given = Input(source, step, path, joins.masks.path if joins.masks else None)
     units = given.units()
     first = next(units)
     sources, units = given.sources(first), chain([first], units)
-    record = Record(settings, step.identity if step else None, joins.masks is not None)
+    record = Record(
+        settings,
+        step.identity if step else None,
+        masks=joins.masks is not None,
+        labels=joins.labelling.labels is not None,
+    )
     settings = settings or Settings()
     schema = with_record(
         step.schema if step else feature_schema(catalogue.columns(settings.features)), record
     )
     with ExitStack() as stack:
         folder = stack.enter_context(destination.opened(path, record, sources, overwrite)) if path else None
-        work = folder.work if folder else Path(stack.enter_context(TemporaryDirectory(prefix="gpurqa-")))
+        work = folder.work if folder else Path(stack.enter_context(scratch_folder()))
         job = Job(settings, schema, joins, step, backend, work, stored=bool(folder))
         ledger = Ledger(job, folder, progress or (lambda _: None))
         try:

@@ -31,9 +31,9 @@ def feature_schema(columns: Iterable[str]) -> pa.Schema:
     return pa.schema([*LEADING, *((name, pa.float64()) for name in columns)])
 
 
-def with_record(schema: pa.Schema, record: Record) -> pa.Schema:
-    """Put a record in a schema's metadata."""
-    return schema.with_metadata({_ATTRS: json.dumps(to_attrs(record, ()))})
+def with_record(schema: pa.Schema, record: Record | None, samples: Iterable[Sample] = ()) -> pa.Schema:
+    """Put a record, and any samples, in a schema's metadata."""
+    return schema.with_metadata({_ATTRS: json.dumps(to_attrs(record, samples))})
 
 
 def attrs_of(schema: pa.Schema) -> dict[str, Any]:

@@ -60,6 +60,8 @@ class Record:
     """Whether the user's masks took the place of segmentation."""
     measurement_version: int | None = MEASUREMENT_VERSION
     gpurqa_version: str = gpurqa.__version__
+    labels: bool = False
+    """Whether the user's file of labels took the place of the source's own. A rerun may change it."""
 
     def to_json(self) -> dict[str, Any]:
         """Give the record as plain values that `json.dumps` takes."""
@@ -69,6 +71,7 @@ class Record:
             "measurement_version": self.measurement_version,
             "settings": self.settings and self.settings.to_json(),
             "masks": self.masks,
+            "labels": self.labels,
             "step": self.step and dict(self.step),
         }
 
@@ -82,9 +85,8 @@ class Record:
                     f"reads up to {FORMAT_VERSION}; upgrade gpurqa"
                 )
             settings = data["settings"] and Settings.from_json(data["settings"])
-            return cls(
-                settings, data["step"], data["masks"], data["measurement_version"], data["gpurqa_version"]
-            )
+            versions = data["measurement_version"], data["gpurqa_version"]
+            return cls(settings, data["step"], data["masks"], *versions, labels=bool(data.get("labels")))
         except (KeyError, TypeError) as error:
             raise GpurqaError(f"the record of {name} is damaged ({error!r})") from error
 

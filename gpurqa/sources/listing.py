@@ -28,7 +28,7 @@ FORMATS: tuple[type[Format], ...] = (crops.Detections, ecotaxa.Tables, ifcb.Bins
 """Every format, in the order in which they may claim a folder's files."""
 
 
-def list_units(source: Source) -> Iterator[Unit]:
+def list_units(source: Source, masks: object = None) -> Iterator[Unit]:
     """List a source's units of work, without decoding any image.
 
     Parameters
@@ -36,6 +36,8 @@ def list_units(source: Source) -> Iterator[Unit]:
     source
         A path, several paths, or a sequence of image arrays. A path is a folder, a zip, an image, an
         EcoTaxa table or a file of an IFCB bin.
+    masks
+        The user's masks. If they are a folder or zip within the source, its image files are not objects.
 
     Returns
     -------
@@ -56,11 +58,14 @@ def list_units(source: Source) -> Iterator[Unit]:
         raise GpurqaError("No source was given: the list of paths or images is empty.")
     if not isinstance(given, list) or not any(isinstance(each, str | os.PathLike) for each in given):
         return images.array_units(images.as_images(given))
-    (name, first), *others = _listers(_distinct(_readable([existing_path(each) for each in given])))
+    paths = _distinct(_readable([existing_path(each) for each in given]))
+    shelf = _masks_within(paths, masks)
+    (name, first), *others = _listers(paths, shelf)
     samples: dict[str, object] = {}
-    units = _not_empty(name, first(samples))
+    units = first(samples) if name == shelf else _not_empty(name, first(samples))
     for other_name, other in others:  # listed afresh in their turn, since a zip's index takes memory
-        _not_empty(other_name, other({}))
+        if other_name != shelf:
+            _not_empty(other_name, other({}))
     return _reported(chain(units, chain.from_iterable(other(samples) for _, other in others)))
 
 
@@ -144,18 +149,28 @@ def _distinct(paths: Iterable[Path]) -> list[Path]:
     return [path for path in unique if path == path.parent or not inside[path.parent]]
 
 
-def _listers(paths: list[Path]) -> Iterator[tuple[str, Callable[[dict[str, object]], Iterator[Unit]]]]:
+def _masks_within(paths: list[Path], masks: object) -> str | None:
+    """Spell the masks' path if it is a part of the source. Images may also be their own masks."""
+    if not isinstance(masks, str | os.PathLike):
+        return None
+    path = existing_path(masks)
+    return _spelt(path) if paths != [path] and any(map(path.is_relative_to, paths)) else None
+
+
+def _listers(
+    paths: list[Path], shelf: str | None
+) -> Iterator[tuple[str, Callable[[dict[str, object]], Iterator[Unit]]]]:
     """Yield each source's name, and a function that lists it. Loose files of one folder go together."""
     for folder, group in groupby(paths, lambda path: None if is_tree(path) else path.parent):
         if folder is None:
-            yield from ((_spelt(path), partial(_list_tree, path)) for path in group)
+            yield from ((_spelt(path), partial(_list_tree, path, shelf)) for path in group)
         else:
             names = [path.name for path in group]
             yield _spelt(folder / names[0]), partial(_list_files, folder, names)
 
 
-def _list_tree(path: Path, samples: dict[str, object]) -> Iterator[Unit]:
-    return _walk(Place(open_tree(path), _spelt(path), samples))
+def _list_tree(path: Path, shelf: str | None, samples: dict[str, object]) -> Iterator[Unit]:
+    return _walk(Place(open_tree(path), _spelt(path), samples), shelf)
 
 
 def _list_files(root: Path, names: list[str], samples: dict[str, object]) -> Iterator[Unit]:
@@ -174,7 +189,7 @@ def _list_files(root: Path, names: list[str], samples: dict[str, object]) -> Ite
     yield from plain.finish()
 
 
-def _walk(place: Place) -> Iterator[Unit]:
+def _walk(place: Place, shelf: str | None) -> Iterator[Unit]:
     """Show every folder to every format, from the top down and in order of name, and enter the zips."""
     formats = [kind(place) for kind in FORMATS]
     top = place.folder("")
@@ -184,23 +199,25 @@ def _walk(place: Place) -> Iterator[Unit]:
     waiting = [""]
     while waiting:
         folder = place.folder(waiting.pop())
+        if shelf and place.name(folder.path).startswith(f"{shelf}/"):
+            folder.claim(folder.unclaimed(*images.SUFFIXES))
         for found in formats:
             yield from found.visit(folder)
         del place.ahead[folder.path]
         for path, facts in folder.files.take(folder.unclaimed(".zip"), folder.path):
-            yield from _enter(place, Zip(place.tree.store, path, tuple(facts)))
+            yield from _enter(place, Zip(place.tree.store, path, tuple(facts)), shelf)
         waiting += [f"{folder.path}{name}/" for name in reversed(folder.folders)]
     for found in formats:
         yield from found.finish()
 
 
-def _enter(place: Place, archive: Zip) -> Iterator[Unit]:
+def _enter(place: Place, archive: Zip, shelf: str | None) -> Iterator[Unit]:
     try:
         tree = ZipTree(archive, place.tree)
     except Unmeasurable as fault:
         yield Refused(place, archive.path, fault)
     else:
-        yield from _walk(Place(tree, place.source, place.samples, f"{place.prefix}{archive.path}/"))
+        yield from _walk(Place(tree, place.source, place.samples, f"{place.prefix}{archive.path}/"), shelf)
 
 
 def _not_empty(name: str, units: Iterator[Unit]) -> Iterator[Unit]:

@@ -42,12 +42,12 @@ class Masks:
     """
 
     def __init__(self, given: str | os.PathLike[str] | NDArray[Any] | Iterable[NDArray[Any]]) -> None:
-        self._path = existing_path(given) if isinstance(given, str | os.PathLike) else None
-        self._arrays = [] if self._path else as_images(given, "Mask")
-        self._is_single = not is_tree(self._path) if self._path else len(self._arrays) == 1
+        self.path = existing_path(given) if isinstance(given, str | os.PathLike) else None
+        self._arrays = [] if self.path else as_images(given, "Mask")
+        self._is_single = not is_tree(self.path) if self.path else len(self._arrays) == 1
         self._run = uuid.uuid4().hex  # another run in this process must see the files afresh
-        if self._path and not self._is_single:
-            _shelf(self._path, self._run)
+        if self.path and not self._is_single:
+            _shelf(self.path, self._run)
 
     def load(self, item_id: str) -> NDArray[Any]:
         """Give an object's mask, as `decode` gives an image.
@@ -58,9 +58,9 @@ class Masks:
             As `BAD_MASK` if there is none or it cannot be decoded, or as `READ_ERROR` if the disk fails.
         """
         try:
-            if self._path is None:
+            if self.path is None:
                 return self._array(item_id)
-            store, path, facts = self._file(self._path, item_id)
+            store, path, facts = self._file(self.path, item_id)
             with store.reader() as reader:
                 return load_image(reader, path, facts)
         except Unmeasurable as fault:
@@ -78,9 +78,9 @@ class Masks:
 
     def _state(self, item_id: str) -> str:
         try:
-            if self._path is None:
+            if self.path is None:
                 return array_fingerprint(self._array(item_id))
-            _, path, facts = self._file(self._path, item_id)
+            _, path, facts = self._file(self.path, item_id)
         except Unmeasurable as fault:
             return fault.reason
         return f"{path}{facts[: STAMP + 1]}"

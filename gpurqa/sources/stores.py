@@ -25,7 +25,9 @@ ABSENT = -1
 """The size of a file that is named but is not there."""
 NOT_THERE = (ABSENT, 0, 0, 0, 0)
 
-NOT_DATA = frozenset(["__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found", "@eaDir"])
+NOT_DATA = frozenset(
+    ["__MACOSX", "$RECYCLE.BIN", "$Recycle.Bin", "System Volume Information", "lost+found", "@eaDir"]
+)
 
 
 @dataclass(frozen=True, slots=True)

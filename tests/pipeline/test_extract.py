@@ -1,6 +1,7 @@
 import inspect
 import itertools
 import math
+import re
 import subprocess
 import sys
 from dataclasses import asdict
@@ -134,3 +135,9 @@ def test_the_command_fails_when_most_objects_do(tmp_path, out):
     assert result.exit_code == 1
     assert "2 unreadable, 1 ok" in result.output
     assert len(pd.read_parquet(out)) == 3
+
+
+def test_help_lists_every_option():
+    options = inspect.signature(gpurqa.extract_to).parameters
+    assert inspect.signature(gpurqa.extract).parameters.keys() == options.keys()
+    assert options.keys() <= set(re.findall(r"\w+", gpurqa.extract.__doc__))

@@ -1,6 +1,8 @@
+import shutil
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpurqa
@@ -68,3 +70,33 @@ def test_a_changed_mask_gives_a_fresh_run(tmp_path, out):
         assert table.loc[0, "area"] == side**2
     with pytest.raises(GpurqaError, match="masks=True, not False"):
         extract(tmp_path / "images", output=out)
+
+
+@pytest.mark.parametrize("masks", ["masks", "masks.zip"])
+@pytest.mark.parametrize("expanded", [False, True])
+def test_masks_within_the_source_are_not_objects(tmp_path, masks, expanded):
+    disk = tmp_path / "disk"
+    save(disk / "masks of mine" / "a.png", picture(0))
+    for name in ("a.png", "masks of mine/a.png"):
+        save(disk / "masks" / name, np.pad(np.full((10, 10), 255, np.uint8), 19))
+    if masks == "masks.zip":
+        shutil.make_archive(disk / "masks", "zip", disk / "masks")
+        shutil.rmtree(disk / "masks")
+    table = extract([disk / masks, disk / "masks of mine"] if expanded else disk, masks=disk / masks)
+    assert table["area"].tolist() == [100]
+
+
+def test_images_may_be_their_own_masks(cruise):
+    assert extract(cruise, masks=cruise)["status"].tolist() == ["ok"] * 80
+
+
+def test_pandas_gets_the_samples_and_where_the_labels_came_from(cruise, out, tmp_path):
+    files = {"labels": tmp_path / "labels.csv", "samples": tmp_path / "samples.csv"}
+    files["labels"].write_text("id,class\n001.png,calanus\n")
+    files["samples"].write_text("sample,volume_ml\ndiatom,5\n")
+    for given in (files, {}):
+        frame = extract(cruise, output=out, **given)
+        assert_same(out, frame)
+        table = open_table(pd.read_parquet(out))
+        assert table.samples == ((Sample("diatom", 5),) if given else ())
+        assert table.record.labels == open_table(out).record.labels == bool(given)
