@@ -14,20 +14,21 @@ from gpurqa.classify.scatter import Scatter
 
 MEMBERS = 2
 EPOCHS = 30
-LEAST_STEPS, MOST_STEPS = 1000, 8000
+LEAST_STEPS, MOST_STEPS = 500, 8000
 LEAST_BATCH, MOST_BATCH = 64, 256
 """Steps and batches grow with the rows between these bounds, which also bound the time."""
 SIZES = (1000, 30_000, 1_000_000)
-"""The next two settings are given for these numbers of rows, and interpolated on a log scale."""
+"""The next three settings are given for these numbers of rows, and interpolated on a log scale."""
+WIDTH = (160, 384, 384)
 INPUT_NOISE = (1.0, 0.55, 0.25)
-SHRINKAGE = (0.6, 0.25, 0.1)
+SHRINKAGE = (0.8, 0.25, 0.1)
 EMPHASIS = 0.5
 """SHRINKAGE and EMPHASIS shape the networks' inputs: see `Scatter.metric`."""
 NOISE_COLUMNS = 200
 """With fewer columns than this there is less redundancy, and the noise's variance falls in proportion."""
 RARE_BOOST = 0.3
 """A class of n rows is drawn in proportion to n^(1 - RARE_BOOST). The priors are put right afterwards."""
-LDA_WEIGHT = 0.1
+LDA_WEIGHT = 0.03
 LDA_ROWS = 1000
 """The LDA's scores are added with LDA_WEIGHT on a tiny set, half of it at LDA_ROWS rows, and so on down."""
 
@@ -50,8 +51,9 @@ def fit(rows: Rows, how: Fitting) -> Arrays:
 
     shares = rows.counts ** (1 - RARE_BOOST)
     shares = shares / shares.sum()
-    noise, shrinkage = (
-        float(np.interp(np.log(len(rows.y)), np.log(SIZES), values)) for values in (INPUT_NOISE, SHRINKAGE)
+    width, noise, shrinkage = (
+        float(np.interp(np.log(len(rows.y)), np.log(SIZES), values))
+        for values in (WIDTH, INPUT_NOISE, SHRINKAGE)
     )
     noise *= min(1, len(rows.columns) / NOISE_COLUMNS) ** 0.5
     stop = Event()
@@ -63,7 +65,9 @@ def fit(rows: Rows, how: Fitting) -> Arrays:
         x, y = how.to_device(scatter.z @ metric), how.to_device(rows.y)
 
         def train(rng: np.random.Generator) -> list[network.Layer]:
-            layers = network.train(x, y, _batches(rows.y, shares, rng), noise, rng, stop)
+            layers = network.train(
+                x, y, _batches(rows.y, shares, rng), 16 * round(width / 16), noise, rng, stop
+            )
             layers = [(to_host(matrix), to_host(biases)) for matrix, biases in layers]
             return [(metric @ layers[0][0], layers[0][1]), *layers[1:]]
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gpurqa.arrays import Array, namespace
 from gpurqa.classify.numerics import softmax
 
-HIDDEN = (384, 384)
+HIDDEN_LAYERS = 2
 LEARNING_RATE = 3e-3
 WARM_UP = 0.05
 """The share of the steps over which the learning rate rises. It then falls to 0 along a cosine."""
@@ -84,7 +84,13 @@ class _AdamW:
 
 
 def train(
-    x: Array, y: Array, batches: NDArray[np.intp], input_noise: float, rng: np.random.Generator, stop: Event
+    x: Array,
+    y: Array,
+    batches: NDArray[np.intp],
+    width: int,
+    input_noise: float,
+    rng: np.random.Generator,
+    stop: Event,
 ) -> list[Layer]:
     """Train a network on float32 rows, taking one step for each row of row numbers in `batches`.
 
@@ -94,7 +100,7 @@ def train(
     xp = namespace(x)
     steps, batch = batches.shape
     classes = int(y.max()) + 1
-    sizes = (x.shape[1], *HIDDEN, classes)
+    sizes = (x.shape[1], *[width] * HIDDEN_LAYERS, classes)
     layers = [
         (xp.asarray(rng.normal(0, n**-0.5, (n, m)), dtype=np.float32), xp.zeros(m, dtype=np.float32))
         for n, m in pairwise(sizes)
@@ -106,15 +112,15 @@ def train(
     noise = xp.asarray(rng.standard_normal(pool, dtype=np.float32) * input_noise)
     keep = xp.asarray((rng.random(pool, dtype=np.float32) >= DROPOUT) / np.float32(1 - DROPOUT))
 
-    def cut(values: Array, width: int) -> Array:
+    def cut(values: Array, size: int) -> Array:
         start = int(rng.integers(NOISE_POOL))
-        return values[start : start + batch * width].reshape(batch, width)
+        return values[start : start + batch * size].reshape(batch, size)
 
     for step, chosen in enumerate(xp.asarray(batches), start=1):
         if stop.is_set():
             break
         noisy = x[chosen] + cut(noise, x.shape[1])
-        found = gradients(layers, noisy, targets[y[chosen]], [cut(keep, width) for width in HIDDEN])
+        found = gradients(layers, noisy, targets[y[chosen]], [cut(keep, size) for size in sizes[1:-1]])
         progress = step / (steps + 1)
         rate = LEARNING_RATE * min(1, progress / WARM_UP) * (1 + math.cos(math.pi * progress)) / 2
         for optimiser, gradient in zip(optimisers, (part for pair in found for part in pair), strict=True):
