@@ -19,7 +19,7 @@ def _archive(text: str, *names: str) -> Any:
 
 _OUTPUT = "OUT.csv or OUT.parquet for counts, OUT.png for their plot, OUT.zip for EcoTaxa. May be repeated."
 _ANNOTATE = "With --update, set the category of objects that were unjudged when you downloaded them."
-_FOLDERS = "Whether folder names are validated labels. By default, those that name a predicted class."
+_FOLDERS = "Take folder names as validated labels, or ignore them. By default, none is validated."
 
 
 def export(

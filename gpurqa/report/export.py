@@ -24,8 +24,8 @@ from gpurqa.report.counts.bins import Bins
 from gpurqa.report.counts.plot import plot_abundance
 from gpurqa.report.ecotaxa.archive import write_archive
 from gpurqa.report.ecotaxa.origin import Origin
-from gpurqa.report.outputs import check_file, write_file
-from gpurqa.report.rows.joined import PathLike, Rows
+from gpurqa.report.outputs import PathLike, check_file, is_signed, write_file
+from gpurqa.report.rows.joined import Rows
 
 log = logging.getLogger("gpurqa")
 
@@ -80,7 +80,8 @@ def export(
     samples, labels, classes : path, optional
         Tables of the samples' volumes, depths and times, of validated labels, and of classes to rename.
     folder_labels : bool, optional
-        Whether folder names are validated labels. By default, those that name a predicted class are.
+        True if a person sorted the images into their folders, and False to ignore the folders' names. By
+        default, a folder that names a predicted class gives its images that class, but not as validated.
     overwrite : bool
         Replace earlier exports.
 
@@ -137,14 +138,13 @@ def _check_output(path: Path, overwrite: bool, origin: Origin, inputs: list[Any]
     named = [Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | os.PathLike)]
     if any(map(path.resolve().is_relative_to, named)) or (path.exists() and origin.holds(path)):
         raise GpurqaError(f"{path} is part of the input; choose another output")
-    if _kind(path) in figures.FORMATS or not (path.is_file() and _is_ours(path)):
-        check_file(path, overwrite)
-    elif not overwrite:
-        raise GpurqaError(f"{path} exists; choose another output, or replace this one with --overwrite")
+    check_file(path, overwrite, _is_ours)
 
 
 def _is_ours(path: Path) -> bool:
-    """Tell an earlier export from any other archive or table."""
+    """Tell an earlier export from any other file."""
+    if _kind(path) in figures.FORMATS:
+        return is_signed(path)
     with suppress(zipfile.BadZipFile, pa.ArrowInvalid):
         if _kind(path) == "zip":
             with zipfile.ZipFile(path) as archive:

@@ -91,8 +91,3 @@ def image_bytes(figure: Figure, kind: str = "png") -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=figure.dpi, metadata={"Creator": SIGNATURE})
     return buffer.getvalue()
-
-
-def save(figure: Figure, path: str | Path) -> None:
-    """Write `figure` to `path`, in the format that its name asks for, replacing what is there."""
-    Path(path).write_bytes(image_bytes(figure, format_of(path)))

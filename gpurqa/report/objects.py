@@ -52,14 +52,17 @@ def viewable(pixels: NDArray[Any], side: int) -> Pixels:
 
 
 def random_items(source: Any, count: int, seed: int) -> tuple[Iterator[Item], int]:
-    """Draw objects at random, opening only the units that hold them. Also give about how many there are."""
+    """Draw objects at random, opening only units that may hold one. Also give about how many there are."""
     rng = np.random.default_rng(seed)
     tickets: list[tuple[float, int, Unit]] = []
     total = 0
     for number, unit in enumerate(list_units(source)):
-        total += unit.count
-        drawn = np.sort(rng.random(unit.count))[:count].tolist()
-        tickets = heapq.nsmallest(count, tickets + [(ticket, number, unit) for ticket in drawn])
+        drawn = rng.random(unit.count)
+        if len(tickets) < count or drawn.min(initial=1) < tickets[-1][0]:
+            drawn = drawn[: sum(1 for _ in unit.items())]  # a bin's count includes its empty triggers
+        total += len(drawn)
+        best = np.sort(drawn)[:count].tolist()
+        tickets = heapq.nsmallest(count, tickets + [(ticket, number, unit) for ticket in best])
     units = {number: unit for _, number, unit in tickets}
 
     def items() -> Iterator[Item]:
@@ -80,7 +83,7 @@ def thumbnails(keys: Collection[Key], images: Any = None) -> tuple[dict[Key, Pix
     """
     places: dict[Path | None, set[Key]] = defaultdict(set)
     for key in keys:
-        places[None if images is not None else _place_of(key[0])].add(key)
+        places[None if images is not None else place_of(key[0])].add(key)
     found, reason = {}, ""
     for place, sought in sorted(places.items()):
         try:
@@ -103,10 +106,10 @@ def thumbnails(keys: Collection[Key], images: Any = None) -> tuple[dict[Key, Pix
     return found, reason
 
 
-def _place_of(source: str) -> Path:
+def place_of(source: str) -> Path:
     """Give the path that lists a `source`, which may lie within a zip, or be a bin's name less its suffix."""
     path = Path(source)
-    candidates = [Path(f"{source}.adc"), Path(f"{source}.ADC"), *path.parents]
+    candidates = [*(Path(source + suffix) for suffix in (".adc", ".ADC", ".hdr")), *path.parents]
     return next(filter(os.path.isfile, candidates), path)
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -20,12 +20,16 @@ LIST = ".gpurqa-files.json"
 _MAX_PAGE_BYTES = 1 << 28
 
 
-def check_file(given: PathLike, overwrite: bool) -> Path:
-    """Refuse a place for a picture or a page that may not be written, before any work is done."""
+def is_signed(path: Path) -> bool:
+    """Say whether the package made a picture or a page."""
+    return path.stat().st_size < _MAX_PAGE_BYTES and SIGNATURE.encode() in path.read_bytes()
+
+
+def check_file(given: PathLike, overwrite: bool, is_ours: Callable[[Path], bool] = is_signed) -> Path:
+    """Refuse a place for a file that may not be written, before any work is done."""
     path = Path(given).expanduser()
     if os.path.lexists(path):
-        readable = path.is_file() and path.stat().st_size < _MAX_PAGE_BYTES
-        _refuse(path, readable and SIGNATURE.encode() in path.read_bytes(), overwrite)
+        _refuse(path, path.is_file() and is_ours(path), overwrite)
     _check_folder(path.parent)
     return path
 

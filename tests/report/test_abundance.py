@@ -153,7 +153,12 @@ def test_validated_labels_outrank_predictions_but_stray_folders_do_not(tmp_path)
     )
     result = counted(rows)
     assert result["count"].tolist() == [2, 1, 0, 1, 0, 2]
-    assert result.loc[("day1", "x"), ["validated_share", "unsure_share"]].tolist() == [0.5, 0]
+    assert result.loc[("day1", "x"), ["validated_share", "unsure_share"]].tolist() == [0, 0]
+    assert (
+        result["validated_share"]["s", "z"]
+        == counted(rows, folder_labels=True)["validated_share"]["day1", "x"]
+        == 1
+    )
     assert counted(rows, folder_labels=True)["count"]["disk", "day1"] == 2
     assert counted(rows, folder_labels=False)["count"]["day1/x", "y"] == 1
     (tmp_path / "labels.csv").write_text("id,class\n5,y\n")
@@ -162,13 +167,25 @@ def test_validated_labels_outrank_predictions_but_stray_folders_do_not(tmp_path)
     assert late["count"].tolist() == [2, 1, 0, 3]
 
 
-def test_a_rare_class_is_known_by_the_folders_beside_it():
+def test_a_stranger_among_class_folders_is_not_guessed_at(tmp_path):
     guesses = {"sorted/x": "x", "sorted/y": "y", "sorted/rare": "x", "raw/day1": "y"}
     rows = table(
         *(objects(None, name, 1, id=f"{at}/1.png", label=at.split("/")[1]) for at, name in guesses.items())
     )
-    result = counted(rows)["count"]
+    with pytest.raises(gpurqa.GpurqaError, match="'rare' lies among class folders"):
+        counted(rows)
+    (tmp_path / "classes.csv").write_text("old,new\nrare,rare\n")
+    result = counted(rows, classes=tmp_path / "classes.csv")["count"]
     assert result["sorted"].to_dict() == {"rare": 1, "x": 1, "y": 1} and result["raw/day1", "y"] == 1
+    (tmp_path / "samples.csv").write_text("sample,volume_l\nrare,1\n")
+    assert counted(rows, samples=tmp_path / "samples.csv")["count"]["rare", "x"] == 1
+
+
+def test_a_label_that_fits_two_images_is_refused(tmp_path):
+    (tmp_path / "labels.csv").write_text("id,class\n1.png,y\n")
+    rows = table(*(objects(None, "x", 1, id=f"{day}/1.png") for day in ("day1", "day2")))
+    with pytest.raises(gpurqa.GpurqaError, match="fits two images"):
+        counted(rows, labels=tmp_path / "labels.csv")
 
 
 @pytest.mark.parametrize("name", ["notes.csv", "mine.parquet", "photo.png", "download.zip"])

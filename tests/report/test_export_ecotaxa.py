@@ -86,7 +86,7 @@ def test_features_are_measured_again_and_moved_images_are_found(cruise, tmp_path
     gpurqa.export(tmp_path / "p.csv", tmp_path / "a.zip", source=tmp_path / "moved")
     rows = imported(tmp_path / "a.zip")
     assert {name: float(row["object_gpurqa_area"]) for name, row in rows.items()} == areas.dropna().to_dict()
-    assert [row["object_annotation_status"] for row in rows.values()] == ["predicted", "validated"]
+    assert [row["object_annotation_status"] for row in rows.values()] == ["predicted", "predicted"]
 
     written = (tmp_path / "a.zip").read_bytes()
     (tmp_path / "moved/day1/1.png").unlink()
@@ -137,6 +137,43 @@ def test_an_update_never_touches_what_a_person_judged(cruise, tmp_path):
     shutil.copytree(tmp_path / "in", tmp_path / "old")
     table = pd.concat([older, table], ignore_index=True)
     assert categories("both.zip", update=True, annotate=True) == [None, None, *guesses]
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize(
+    ("title", "cell", "is_annotated"),
+    [
+        ("object_annotation_status", "", True),
+        ("object_annotation_status", "validated", False),
+        ("object_annotation_status", "dubious", False),
+        ("object_annotation_category", "Acartia", False),
+        ("object_area", "1", False),
+    ],
+)
+def test_only_a_table_of_statuses_says_that_nobody_judged(title, cell, is_annotated, zipped, tmp_path):
+    draw(source := tmp_path / "in", "1.png")
+    (source / "ecotaxa_x.tsv").write_text(f"object_id\timg_file_name\t{title}\na\t1.png\t{cell}\n")
+    table = gpurqa.extract(shutil.make_archive(source, "zip", source) if zipped else source, **FEATURES)
+    gpurqa.export(table.assign(predicted="x"), tmp_path / "a.zip", update=True, annotate=True)
+    assert ("object_annotation_status" in imported(tmp_path / "a.zip", True)["a"]) == is_annotated
+
+
+def test_a_folders_name_is_validated_only_on_the_users_word(tmp_path):
+    draw(tmp_path / "in", "a/1.png", "b/2.png")
+    (tmp_path / "labels.csv").write_text("id,class\n2.png,c\n")
+    table = gpurqa.extract(tmp_path / "in", **FEATURES)
+
+    def annotations(rows, **options):
+        gpurqa.export(rows, tmp_path / "a.zip", overwrite=True, **options)
+        found = imported(tmp_path / "a.zip").values()
+        return [f"{row['object_annotation_status']} {row['object_annotation_category']}" for row in found]
+
+    predicted = table.assign(predicted=["b", "a"])
+    assert annotations(table) == annotations(predicted) == ["predicted a", "predicted b"]
+    assert annotations(table.assign(label="renamed")) == ["predicted renamed"] * 2
+    assert annotations(predicted, folder_labels=True) == ["validated a", "validated b"]
+    assert annotations(predicted, folder_labels=False) == ["predicted b", "predicted a"]
+    assert annotations(predicted, labels=tmp_path / "labels.csv") == ["predicted a", "validated c"]
 
 
 def test_subsamples_and_places_survive(tmp_path):

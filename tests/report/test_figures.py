@@ -16,7 +16,7 @@ def test_text_is_never_a_formula_and_pictures_are_known_as_ours(kind, tmp_path):
     axes = figures.style(figure.add_subplot(), "$\\frac$", "$^$")
     axes.barh(["$\\nothing{$", "橈脚類"], [1, 300])
     axes.set_xscale("log")
-    figures.save(figure, path := tmp_path / f"plot.{kind}")
+    (path := tmp_path / f"plot.{kind}").write_bytes(figures.image_bytes(figure, kind))
     assert not any(text.get_parse_math() for text in (*axes.get_yticklabels(), axes.xaxis.label))
     assert all(text.get_parse_math() for text in axes.get_xticklabels())
     assert check_file(path, overwrite=True) == path

@@ -13,6 +13,7 @@ from gpurqa.recurrence.parameters import Parameters
 from gpurqa.report.figures import image_bytes
 from gpurqa.report.objects import random_items, viewable
 from gpurqa.report.views.embedding import embed, label_eyes
+from gpurqa.synthetic.cruise import write_bin
 from tests.report.copepod import draw_copepod
 from tests.report.running import run
 
@@ -139,3 +140,11 @@ def test_the_command_never_replaces_an_image(shapes, shapes_table, tmp_path, mon
     assert "count=401" in run("inspect", shapes, "--count", 401)[0]
     shapes_table.to_parquet("table.parquet")
     assert "needs the images" in run("inspect", "table.parquet")[0]
+
+
+def test_a_bins_empty_triggers_take_no_place_on_the_sheet(tmp_path):
+    image = np.zeros((4, 4), np.uint8)
+    write_bin(tmp_path / "D20240601T060000_IFCB000", [image] * 2 + [image[:0, :0]] * 200, 0)
+    write_bin(tmp_path / "D20240601T070000_IFCB000", [image] * 10, 0)
+    items, total = random_items(tmp_path, 10, 0)
+    assert (len(list(items)), total) == (10, 12)

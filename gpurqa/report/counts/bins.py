@@ -7,13 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from gpurqa.errors import GpurqaError
+from gpurqa.report.counts.intervals import Floats
 from gpurqa.sources.units import Sample
 from gpurqa.sources.values import number
 
-Floats = NDArray[np.float64]
 UNPLACED = math.inf
 """The bin of whatever has no depth or time. It sorts last."""
 

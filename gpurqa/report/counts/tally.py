@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from gpurqa.errors import GpurqaError, Status
 from gpurqa.report.counts.bins import Bins
-from gpurqa.report.rows.joined import Rows, mapped
+from gpurqa.report.rows.joined import Rows
+from gpurqa.report.rows.labels import mapped
 
 MAX_ROWS = 4_000_000
 UNLABELLED = "(unlabelled)"
@@ -53,7 +54,7 @@ def tally(rows: Rows, bins: Bins, skip_novel: bool) -> Tally:
             "bin": bins.of_objects(chunk),
             "class": pc.if_else(novel, pa.scalar(NO_CLASS, pa.int32()), numbers) if skip_novel else numbers,
             "count": np.ones(len(size), bool),
-            "validated": pc.invert(guessed),
+            "validated": chunk["validated"],
             "unsure": unsure,
             "novel": novel,
             "failed": name.is_null(),

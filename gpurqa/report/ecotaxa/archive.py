@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.pipeline.manifest import replacing
 from gpurqa.report.ecotaxa import columns as cells
-from gpurqa.report.ecotaxa.origin import Origin, is_from_ecotaxa
+from gpurqa.report.ecotaxa.origin import Origin, has_statuses, is_from_ecotaxa
 from gpurqa.report.figures import SIGNATURE
 from gpurqa.report.rows.joined import Rows
 from gpurqa.sources.listing import list_units
@@ -35,7 +35,9 @@ log = logging.getLogger("gpurqa")
 _TABLES = """
 PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
-CREATE TABLE objects (id TEXT, source TEXT, ok, status, annotation, cells, name, image, UNIQUE (id, source));
+CREATE TABLE objects (
+    id TEXT, source TEXT, ok, unjudged, status, annotation, cells, name, image, UNIQUE (id, source)
+);
 CREATE TABLE features (id TEXT, source TEXT, cells, UNIQUE (id, source) ON CONFLICT IGNORE);
 """
 
@@ -70,17 +72,20 @@ class _Archive:
         self._database, self._origin = database, origin
         self._titles: dict[str, str] = {}
         self._no_features = ""
+        self._annotated: set[str] = set()
 
     def add_rows(self, rows: Rows, update: bool) -> None:
         for chunk in rows.chunks([*cells.NUMBERS, "pixel_size_um"]):
             columns = ({} if update else cells.context(chunk, rows)) | cells.results(chunk)
             self._titles = cells.types(columns)
             category, status = cells.annotation(chunk)
-            own = (chunk["id"], chunk["source"], pc.equal(chunk["status"], Status.OK.value), status)
+            measured = pc.equal(chunk["status"], Status.OK.value)
+            own = (chunk["id"], chunk["source"], measured, cells.is_unjudged(chunk), status)
+            self._annotated.update(chunk["source"].filter(chunk["annotation_status"].is_valid()).to_pylist())
             values = [each.to_pylist() for each in own]
             values += [cells.lines([category, status]), cells.lines(list(columns.values()))]
             try:
-                insert = "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)"
+                insert = "INSERT INTO objects VALUES (?, ?, ?, ?, ?, ?, ?, NULL, NULL)"
                 self._database.executemany(insert, zip(*values, strict=True))
             except sqlite3.IntegrityError:
                 raise GpurqaError(f"{rows.table.name} has two rows with the same source and id") from None
@@ -143,9 +148,16 @@ class _Archive:
         return self._write_table(zipped, "ecotaxa_gpurqa.tsv", head, cell, "image IS NOT NULL")
 
     def write_update(self, zipped: zipfile.ZipFile, annotate: bool) -> Counter[str]:
-        # Only an EcoTaxa table can say that nobody has judged an object.
-        self._database.create_function("from_ecotaxa", 1, is_from_ecotaxa)
-        is_open = "status IS 'predicted' AND from_ecotaxa(source)" if annotate else "0"
+        # Only a table with EcoTaxa's statuses can say that nobody has judged an object.
+        sources = set(self._origin.sources if annotate else ())
+        telling = {
+            each for each in filter(is_from_ecotaxa, sources) if each in self._annotated or has_statuses(each)
+        }
+        if silent := sources - telling:
+            message = "%s has no object_annotation_status to say who judged what, so it gets no categories."
+            log.warning(message, min(silent))
+        self._database.create_function("is_telling", 1, telling.__contains__)
+        is_open = "unjudged AND is_telling(source)"
         statuses: Counter[str] = Counter()
         if self._count(is_open)[0]:
             table = "ecotaxa_gpurqa_predicted.tsv"

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.schema import SIZES
-from gpurqa.report.rows.joined import Rows, mapped
+from gpurqa.report.rows.joined import Rows
+from gpurqa.report.rows.labels import NOTHING, mapped
 
 MAX_TEXT = 250
 MAX_NUMERIC_COLUMNS = 500
@@ -20,7 +21,6 @@ NUMBERS = ("confidence", "unsure", "novel", "touches_border", *SIZES)
 ANNOTATION = {"object_annotation_category": "[t]", "object_annotation_status": "[t]"}
 
 Columns = dict[str, pa.Array]
-_NOTHING = pa.scalar(None, pa.string())
 
 
 def feature_titles(names: Sequence[str]) -> dict[str, str]:
@@ -47,7 +47,7 @@ def results(chunk: Columns) -> Columns:
 
 def context(chunk: Columns, rows: Rows) -> Columns:
     """Give an object's time, place and sample, which only a new import carries."""
-    sample = pc.if_else(chunk["folder"], _NOTHING, chunk["sample"])
+    sample = pc.if_else(chunk["folder"], NOTHING, chunk["sample"])
     millilitres = mapped(sample, lambda name: rows.sample(name).volume_ml, pa.float64())
     fraction = mapped(sample, lambda name: rows.sample(name).subsample_fraction, pa.float64())
     sample = mapped(sample, fitting)
@@ -75,17 +75,24 @@ def annotation(chunk: Columns) -> tuple[pa.Array, pa.Array]:
     earlier, status = chunk["annotation_category"], chunk["annotation_status"]
 
     def when(wanted: str) -> pa.Array:
-        return pc.if_else(pc.equal(status, wanted), earlier, _NOTHING)
+        return pc.if_else(pc.equal(status, wanted), earlier, NOTHING)
 
     ranked = [
         (when("validated"), "validated"),
-        (chunk["known"], "validated"),
+        (pc.if_else(chunk["validated"], chunk["known"], NOTHING), "validated"),
         (when("dubious"), "dubious"),
+        (chunk["known"], "predicted"),
         (chunk["predicted"], "predicted"),
         (when("predicted"), "predicted"),
     ]
-    statuses = (pc.if_else(category.is_valid(), name, _NOTHING) for category, name in ranked)
+    statuses = (pc.if_else(category.is_valid(), name, NOTHING) for category, name in ranked)
     return pc.coalesce(*(category for category, _ in ranked)), pc.coalesce(*statuses)
+
+
+def is_unjudged(chunk: Columns) -> pa.Array:
+    """Say which objects have a prediction, and no sign of a person's judgement that it could replace."""
+    untouched = pc.equal(chunk["annotation_status"].fill_null("predicted"), "predicted")
+    return pc.and_(untouched, pc.and_(chunk["known"].is_null(), chunk["predicted"].is_valid()))
 
 
 def types(columns: Columns) -> dict[str, str]:

@@ -2,13 +2,15 @@
 
 import logging
 import os
+import zipfile
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from gpurqa.errors import GpurqaError
 from gpurqa.features import catalogue
@@ -19,6 +21,7 @@ from gpurqa.pipeline.run import run
 from gpurqa.pipeline.settings import Settings
 from gpurqa.pipeline.summary import Progress
 from gpurqa.pipeline.tables import Table, is_table, open_table
+from gpurqa.report.objects import place_of
 from gpurqa.sources import ecotaxa
 
 log = logging.getLogger("gpurqa")
@@ -130,6 +133,18 @@ def is_from_ecotaxa(source: str) -> bool:
     return ecotaxa.is_table(source.rpartition("/")[2])
 
 
+def has_statuses(source: str) -> bool:
+    """Say whether an EcoTaxa table, in a folder or a zip, can be seen to have a column of statuses."""
+    path, root = Path(source), place_of(source)
+    with suppress(OSError, KeyError, zipfile.BadZipFile), ExitStack() as stack:
+        if root == path:
+            file: IO[bytes] = path.open("rb")
+        else:
+            file = stack.enter_context(zipfile.ZipFile(root)).open(path.relative_to(root).as_posix())
+        return b"object_annotation_status" in stack.enter_context(file).readline(1 << 20).lower()
+    return False
+
+
 def _shared_end(one: str, other: str) -> int:
     """Count the names with which two paths end alike."""
     return len(list(takewhile(bool, map(eq, one.split("/")[::-1], other.split("/")[::-1]))))
@@ -147,12 +162,6 @@ def _inputs(table: Table) -> list[Path]:
 
 
 def _root(source: str) -> Path:
-    """Give the file or folder that holds a source, which may be a bin or lie within a zip."""
-    path = Path(source)
-    if path.is_absolute():
-        if path.exists():
-            return path
-        for file in (Path(f"{source}.adc"), Path(f"{source}.ADC"), Path(f"{source}.hdr"), *path.parents):
-            if file.is_file():
-                return file
+    if (path := place_of(source)).is_absolute() and path.exists():
+        return path
     raise GpurqaError(f"the images are needed, and are not at {source!r}; give their place with --source")

@@ -1,8 +1,6 @@
-"""A table's rows as every export sees them: each with its sample, and the label that a person gave it."""
+"""A table's rows as every export sees them: each with its sample, and any label that it has."""
 
 import logging
-import os
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -18,41 +16,18 @@ from gpurqa.errors import GpurqaError, Status
 from gpurqa.pipeline.joins import Joins
 from gpurqa.pipeline.schema import IDENTITY
 from gpurqa.pipeline.tables import Table, open_table
+from gpurqa.report.outputs import PathLike
 from gpurqa.report.rows.copies import copied_rows, without
-from gpurqa.sources.annotations import match_id, rename
+from gpurqa.report.rows.labels import NOTHING, Labels, mapped
+from gpurqa.sources.annotations import rename
 from gpurqa.sources.units import Sample
 
 log = logging.getLogger("gpurqa")
 
-PathLike = str | os.PathLike[str]
 CHUNK_ROWS = 100_000
-_NOTHING = pa.scalar(None, pa.string())
 _PLACE = ("time", "depth_m", "latitude", "longitude")
 _LATE = ("volume_ml", "subsample_fraction", *_PLACE)
 _ALWAYS = (*IDENTITY.names, "sample", *_PLACE, "annotation_status", "annotation_category", "predicted")
-
-
-def mapped(column: pa.Array, function: Callable[[str], Any], kind: pa.DataType | None = None) -> pa.Array:
-    """Apply a function once to each distinct text of a column. Nulls stay null."""
-    coded = column.dictionary_encode()
-    return pa.array(map(function, coded.dictionary.to_pylist()), kind or pa.string()).take(coded.indices)
-
-
-def _class_folders(table: Table) -> set[str]:
-    """Name the predicted classes, and the folders that lie among folders that mostly have such names."""
-    predicted: set[str] = set()
-    siblings: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    has_folders = {"source", "label"} <= set(table.schema.names)
-    for batch in table.batches(["predicted", *("source", "id", "label") * has_folders]):
-        predicted.update(batch["predicted"].drop_null().unique().to_pylist())
-        if has_folders and batch["label"].null_count < len(batch):
-            ids = batch["id"].cast(pa.string())
-            above = pc.replace_substring_regex(ids, r"[^/]*/[^/]*$", "", max_replacements=1)
-            places = pa.table({"source": batch["source"], "above": above, "label": batch["label"]})
-            places = places.filter(pc.match_substring(ids, "/")).drop_null()
-            for place in places.group_by(places.column_names, use_threads=False).aggregate([]).to_pylist():
-                siblings[place["source"], place["above"]].add(place["label"])
-    return predicted.union(*(names for names in siblings.values() if 2 * len(names & predicted) > len(names)))
 
 
 class Rows:
@@ -69,10 +44,8 @@ class Rows:
         self.table: Table = open_table(data)
         if absent := [name for name in ("id", "status") if name not in self.table.schema.names]:
             raise GpurqaError(f"{self.table.name} has no column {absent[0]!r}; give a table from predict")
-        self.has_predictions = "predicted" in self.table.schema.names
         self._joins = Joins(labels=labels, classes=classes, samples=samples)
-        self._folder_labels = folder_labels
-        self._class_folders = _class_folders(self.table) if self.has_predictions else set()
+        self._labels = Labels(self.table, self._joins, folder_labels)
         self._stored = {sample.name: sample for sample in self.table.samples}
         self._is_selection = isinstance(data, pd.DataFrame) and not data.index.sort_values().equals(
             pd.RangeIndex(len(data))
@@ -81,14 +54,12 @@ class Rows:
         self._reported = False
         self._seen: dict[str, Sample] = {}
         self._places: dict[str, str] = {}
-        self._folders: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
-        self._matched: set[str | None] = set()
 
     def chunks(self, columns: Sequence[str]) -> Iterator[dict[str, pa.Array]]:
         """Stream the rows, with these columns of a table of predictions beside the usual ones.
 
-        A column that the table lacks is null. `known` is the class that a person gave the object. `folder`
-        is true where its sample is only the folder that it lies in.
+        A column that the table lacks is null. `known` is the class that the object had before any prediction,
+        and `validated` says that a person gave it. `folder` is true where its sample is only its folder.
         """
         wanted = [SCHEMA.field(name) for name in dict.fromkeys((*_ALWAYS, *columns))]
         present = [field.name for field in wanted if field.name in self.table.schema.names]
@@ -125,8 +96,8 @@ class Rows:
         rows = {field.name: self._column(chunk, field) for field in wanted}
         rows["source"] = rows["source"].fill_null("")
         rows["status"] = rows["status"].fill_null(Status.OK.value)
-        rows["known"], class_folder = self._known(rows)
-        self._find_samples(rows, class_folder)
+        rows |= self._labels.of(rows)
+        self._find_samples(rows, rows.pop("in_class_folder"))
         if classes := self._joins.labelling.classes:
             for name in ("known", "predicted"):
                 rows[name] = mapped(rows[name], lambda label: rename(label, classes))
@@ -142,46 +113,16 @@ class Rows:
         except pa.ArrowException as error:
             raise GpurqaError(f"{self.table.name} has a bad column {field.name!r}: {error}") from error
 
-    def _known(self, rows: dict[str, pa.Array]) -> tuple[pa.Array, pa.Array]:
-        """Give each object's validated label, and whether it lies in a class folder."""
-        label = rows["label"]
-        in_folder = pa.repeat(False, len(label))
-        if label.null_count < len(label):
-            folder = pc.struct_field(pc.extract_regex(rows["id"], r"(?P<name>[^/]*)/[^/]*$"), "name")
-            in_folder = pc.and_(pc.equal(label, folder).fill_null(False), rows["annotation_status"].is_null())
-        folders = pc.if_else(in_folder, label, _NOTHING)
-        is_class = mapped(folders, self._is_class, pa.bool_()).fill_null(False)
-        for entry in folders.drop_null().value_counts().to_pylist():
-            self._folders[self._is_class(entry["values"])][entry["values"]] += entry["counts"]
-        validated = pc.equal(rows["annotation_status"], "validated")
-        known = [
-            pc.if_else(pc.equal(in_folder, is_class), label, _NOTHING),
-            pc.if_else(validated, rows["annotation_category"], _NOTHING),
-        ]
-        if labels := self._joins.labelling.labels:
-            keys = mapped(rows["id"], lambda name: match_id(name, labels))
-            self._matched.update(keys.unique().to_pylist())
-            known.insert(0, mapped(keys, labels.__getitem__))
-        return pc.coalesce(*known), is_class
-
-    def _is_class(self, folder: str) -> bool:
-        """Tell a folder such as `copepod` from one such as `day 1`."""
-        if self._folder_labels is not None:
-            return self._folder_labels
-        if self.has_predictions:
-            return folder in self._class_folders
-        return folder not in self._stored and self._joins.samples.find(folder) is None
-
     def _find_samples(self, rows: dict[str, pa.Array], class_folder: pa.Array) -> None:
         rows["folder"] = lacking = rows["sample"].is_null()
         if lacking.true_count:
             holder = pc.replace_substring_regex(rows["id"], r"/?[^/]*$", "", max_replacements=1)
             above = pc.replace_substring_regex(holder, r"/?[^/]*$", "", max_replacements=1)
             place = pc.binary_join_element_wise(rows["source"], pc.if_else(class_folder, above, holder), "\0")
-            place = pc.if_else(lacking, place, _NOTHING)
+            place = pc.if_else(lacking, place, NOTHING)
             named = mapped(place, self._named_sample)
             rows["folder"] = pc.and_(lacking, named.is_null())
-            unnamed = mapped(pc.if_else(rows["folder"], place, _NOTHING), self._folder_sample)
+            unnamed = mapped(pc.if_else(rows["folder"], place, NOTHING), self._folder_sample)
             rows["sample"] = pc.coalesce(rows["sample"], named, unnamed)
         for name in rows["sample"].unique().to_pylist():
             self.sample(name)
@@ -214,16 +155,7 @@ class Rows:
         return pc.if_else(pc.or_(own.is_null(), inherited), column(self.sample), own)
 
     def _report(self) -> None:
-        advice = {
-            True: "are taken as validated labels; if they are not, give --no-folder-labels",
-            False: "are not taken as labels; if they are classes, give --folder-labels",
-        }
-        for is_class, folders in self._folders.items():
-            if folders and self._folder_labels is None:
-                some = f"{folders.total():,}", next(iter(folders)), advice[is_class]
-                log.warning("The folder names of %s objects, such as %r, %s.", *some)
-        if unmatched := [key for key in self._joins.labelling.labels or () if key not in self._matched]:
-            log.warning("%d of the labels' ids match no object, such as %r.", len(unmatched), unmatched[0])
+        self._labels.report()
         given = self._joins.samples
         keys = {name: given.find(name) for name in self._stored | self._seen}
         if unused := sorted(given.keys() - keys.values()):
