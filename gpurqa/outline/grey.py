@@ -108,7 +108,7 @@ def _levels(image: NDArray[Any]) -> tuple[NDArray[Any], int, float]:
     if image.dtype == np.uint8:
         return _own(image), 255, 1.0
     if image.dtype == bool:
-        return _scaled(image, 255, np.uint8), 255, 255.0
+        return _scaled(image, 255, 255), 255, 255.0
     low, high = float(image.min()), float(image.max())
     # Filters overshoot 0 and 1 a little. Floats far above 1 are counts that were never divided.
     fractions = image.dtype.kind == "f" and high < 2
@@ -120,13 +120,13 @@ def _levels(image: NDArray[Any]) -> tuple[NDArray[Any], int, float]:
         bits = max(8, int(high).bit_length())
         top, step = 2.0 ** (bits + bits % 2) - 1, 257
     if top == 255:
-        return _scaled(image, 1, np.uint8), 255, 1.0
+        return _scaled(image, 1, 255), 255, 1.0
     if high < 256 * step and _are_multiples(image, step):  # 8-bit data in a wider type
-        return _scaled(image, 1 / step, np.uint8), 255, 1 / step
+        return _scaled(image, 1 / step, 255), 255, 1 / step
     white = 65535 if fractions else min(int(top), 65535)
     if image.dtype == np.uint16:
         return _own(image), white, 1.0
-    return _scaled(image, white / top, np.uint16), white, white / top
+    return _scaled(image, white / top, white), white, white / top
 
 
 def _blocks(image: NDArray[Any]) -> list[slice]:
@@ -139,16 +139,16 @@ def _are_multiples(image: NDArray[Any], step: float) -> bool:
     return all(np.abs(block - np.rint(block)).max() < 1e-3 for block in steps)
 
 
-def _scaled(image: NDArray[Any], gain: float, dtype: type[np.unsignedinteger[Any]]) -> NDArray[Any]:
-    result = np.empty(image.shape, dtype)
+def _scaled(image: NDArray[Any], gain: float, white: int) -> NDArray[Any]:
+    result = np.empty(image.shape, np.min_scalar_type(white))
     for rows in _blocks(image):
-        result[rows] = np.rint(image[rows].astype(np.float64) * gain).clip(0, np.iinfo(dtype).max)
+        result[rows] = np.rint(image[rows].astype(np.float64) * gain).clip(0, white)
     return result
 
 
 def _flatten(grey: NDArray[Any], white: int, alpha: NDArray[Any]) -> NDArray[Any]:
     """Lay a partly transparent image on a plain ground."""
-    opacity = _scaled(alpha, 255 / float(alpha.max()), np.uint8)
+    opacity = _scaled(alpha, 255 / float(alpha.max()), 255)
     ground = white if cv2.mean(grey, opacity)[0] < white / 2 else 0  # whichever shows the object better
     flat = np.empty_like(grey)
     for rows in _blocks(grey):

@@ -62,6 +62,13 @@ def test_deep_grey_values_keep_their_range(bits):
     assert overlap(shape.mask, TRUTH) > 0.9
 
 
+def test_float_counts_never_round_past_white():
+    image = PICTURE * 16.0
+    image[0, 0] = 4095.7
+    shape = find_shape(image)
+    assert shape.bright.max() <= shape.white == 4095
+
+
 @pytest.mark.parametrize("hot", [False, True])
 def test_a_narrow_range_of_16_bits_is_enough(hot):
     image = photograph(TRUTH, 20, 150, 2).astype(np.uint16) + 30_000
