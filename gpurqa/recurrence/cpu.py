@@ -102,9 +102,12 @@ def _run(batch: Batch, parameters: Parameters, max_runs: int) -> _Counted:
 
 
 def _aligned(size: int, dtype: type[np.generic]) -> NDArray[Any]:
-    """Allocate from the start of a cache line, so that no vector load straddles two."""
+    """Allocate from the start of a cache line, so that no vector load straddles two.
+
+    There is always an element before the start, which `count_diagonals` reads and masks out.
+    """
     buffer = np.empty(size + 16, dtype)
-    start = -buffer.ctypes.data % 64 // buffer.itemsize
+    start = (64 - buffer.ctypes.data % 64) // buffer.itemsize
     return buffer[start : start + size]
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import gpurqa
 from gpurqa.arrays import to_host
+from gpurqa.recurrence import cpu
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.batches import prepare
 from gpurqa.recurrence.driver import load_engine
@@ -137,3 +138,11 @@ def test_a_fixed_rate_gives_the_same_plots(norm, backend):
     rng = np.random.default_rng(9)
     series = [make(rng, n) for make in KINDS.values() for n in (1, 2, 70)]
     assert_same_tallies([*series, np.ones(9)], Parameters(m=3, tau=2, rate=0.15, norm=norm), backend)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+def test_the_element_before_a_cpu_buffer_may_be_read(dtype):
+    buffers = [cpu._aligned(size, dtype) for size in range(1, 200)]
+    assert [len(buffer) for buffer in buffers] == list(range(1, 200))
+    assert all(buffer.ctypes.data % 64 == 0 for buffer in buffers)
+    assert all(buffer.ctypes.data > buffer.base.ctypes.data for buffer in buffers)
