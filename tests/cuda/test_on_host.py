@@ -27,6 +27,13 @@ def test_the_device_tests_pass_under_sanitizers(path):
     assert "CuPy" not in report, "cases were skipped because the back end did not start"
 
 
+def test_the_lda_and_the_sweep_pass():
+    paths = "tests/cuda/test_lda.py", "tests/report/test_sweep.py"
+    report = succeeds("-m", "pytest", *paths, "-k", "cuda", "-q", "-p", "no:cacheprovider", sanitize=False)
+    assert re.search(r"\d+ passed", report)
+    assert "skipped" not in report
+
+
 def test_doctor():
     report = succeeds("-m", "gpurqa", "doctor")
     assert "GPU 0: host simulator" in report
@@ -45,6 +52,13 @@ def test_extract(cucim, workers, tmp_path):
     pd.testing.assert_frame_equal(
         found.select_dtypes("number"), expected.select_dtypes("number"), rtol=0, atol=0
     )
+
+
+def test_demo_chooses_the_gpu(tmp_path):
+    done = simulator.python("-m", "gpurqa", "demo", "-o", tmp_path, sanitize=False)
+    assert done.returncode == 0, done.stderr
+    assert "on the cuda back end" in done.stdout + done.stderr
+    assert (tmp_path / "report.html").exists()
 
 
 def test_the_benchmark_runs():

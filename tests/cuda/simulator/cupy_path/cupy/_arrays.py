@@ -149,10 +149,16 @@ def _argument(name, parameter, value):
 
 def _index(key):
     parts = unwrap(key if isinstance(key, tuple) else (key,), host=True)
+    parts = tuple(_bounds(part) if isinstance(part, slice) else part for part in parts)
     indices = [np.asarray(part) for part in parts if isinstance(part, np.ndarray | list)]
     if any(index.dtype.kind not in "biu" and index.size for index in indices):
         raise IndexError("arrays used as indices must be of integer or boolean type")
     return parts if any(part is Ellipsis for part in parts) else (*parts, ...)
+
+
+def _bounds(part):
+    """CuPy takes an array of one number as the end of a slice."""
+    return slice(*(end if end is None else int(end) for end in (part.start, part.stop, part.step)))
 
 
 def _free(owner, size):

@@ -1,6 +1,7 @@
 """Devices, their memory, events and errors. `SIMULATED_*` in the environment describes the machine."""
 
 import os
+import sys
 import threading
 import time
 from types import SimpleNamespace
@@ -62,7 +63,17 @@ pool, current = MemoryPool(), _Current()
 
 class Device:
     def __init__(self, device=None):
-        self.id = current.device if device is None else device
+        self.id = current.device if device is None else getattr(device, "id", device)
+
+    def __eq__(self, other):
+        return isinstance(other, Device) and self.id == other.id
+
+    def __enter__(self):
+        self._before = current.device
+        return self.use()
+
+    def __exit__(self, *_):
+        current.device = self._before
 
     def use(self):
         if not 0 <= self.id < _device_count():
@@ -109,5 +120,6 @@ runtime = SimpleNamespace(
     runtimeGetVersion=lambda: 13000,
     deviceSynchronize=lambda: None,
 )
+device = sys.modules["cupy.cuda.device"] = SimpleNamespace(Device=Device)
 driver = SimpleNamespace(CUDADriverError=CUDADriverError)
 memory = SimpleNamespace(OutOfMemoryError=OutOfMemoryError)
