@@ -1,8 +1,10 @@
 # Each target installs what it needs into .venv. It needs only Python 3.11 or later, and make.
 PYTHON ?= python3
 BIN := .venv/bin
+# An older wheel is better than a newer release that needs a compiler, as several do on Macs.
+INSTALL := install --quiet --prefer-binary
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-newest lint bench
 
 install: .venv/.base
 
@@ -11,6 +13,12 @@ demo: .venv/.base
 
 test: .venv/.dev
 	$(BIN)/pytest $(ARGS)
+
+# `test` uses the versions that RAPIDS allows. This uses today's newest, in an environment of its own.
+test-newest:
+	$(PYTHON) -m venv .venv/newest
+	.venv/newest/bin/pip $(INSTALL) --upgrade --upgrade-strategy eager --editable '.[dev]'
+	.venv/newest/bin/pytest $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -25,9 +33,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip $(INSTALL) --editable .
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/pip $(INSTALL) --constraint constraints.txt --editable '.[$*]'
 	touch $@ .venv/.base

@@ -21,7 +21,8 @@ def doctor() -> None:
     print(f"gpurqa {gpurqa.__version__}, Python {platform.python_version()}, {platform.platform()}")
     print(", ".join([*(f"{name} {version(name)}" for name in _LIBRARIES), f"OpenCV {cv2.__version__}"]))
     print(f"CPU: {platform.machine()}, usable cores: {backends.usable_cores()}")
-    print(*gpu.describe(), sep="\n")
+    for line in gpu.describe():
+        print(line)
     healthy = True
     for backend in backends.BACKENDS:
         if reason := backends.unavailable(backend):
