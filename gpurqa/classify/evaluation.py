@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, method
-from gpurqa.classify.folds import deal, held_out_scores
+from gpurqa.classify.folds import Pace, deal, held_out_scores
 from gpurqa.classify.labelled import Data, File, Labelled, gather, some
 from gpurqa.classify.model import Model
 from gpurqa.classify.numerics import in_blocks
 from gpurqa.classify.staged_plan import Stages
-from gpurqa.classify.training import fit_model, fitting, with_stages
+from gpurqa.classify.training import fit_model, fitting, warn_if_singular, with_stages
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.summary import Progress
 
@@ -146,11 +146,13 @@ def cross_validate(
     categories = partial(pd.Categorical.from_codes, dtype=pd.CategoricalDtype(list(rows.classes)))
     frames, kept_scores, kept_classes = [], [], []
     step = -(-len(rows.y) // CALIBRATION_ROWS)
+    pace = Pace(repeats * (len(rows.y) if folds == "loo" else int(folds)))
     for repeat in range(repeats):
         dealt = deal(rows.y, labelled.samples, folds, how.seed + repeat)
         best = np.empty_like(rows.y)
         for test in dealt:
             scores = held_out_scores(method(name), rows, ~test, test, how)
+            pace.count()
             best[test] = scores.argmax(axis=1)
             if repeat == 0:
                 kept_scores.append(scores[::step].copy())
@@ -211,6 +213,11 @@ def evaluate(
     if folds == "loo" and repeats > 1:
         raise GpurqaError(f"repeats={repeats} would give the same folds each time with folds=loo")
     labelled = gather(data, features, columns, labels, classes, backend, progress)
+    warn_if_singular(labelled.rows, model)
+    if folds == "loo" and model == "mlp":
+        log.warning(
+            "Leaving one out trains mlp once for each object, which is slow; --folds 10 is far quicker."
+        )
     result = cross_validate(labelled, model, how.settle(labelled.rows), folds, repeats)
     if result.split_classes:
         log.warning(

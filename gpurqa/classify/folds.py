@@ -1,10 +1,13 @@
 """Dealing objects into folds, and scoring each fold by a model that never saw it."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from numbers import Integral
+from time import monotonic
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +20,10 @@ MAX_FOLDS = 5000
 """Each fold is a fit, so this is also the most objects for leave-one-out."""
 ABSENT = -1e30
 """The score of a class that a fold's model has never seen."""
+LOG_SECONDS = 10
+"""The least time between reports of progress."""
+
+log = logging.getLogger("gpurqa")
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,22 @@ class Folds:
 
     def __iter__(self) -> Iterator[NDArray[np.bool_]]:
         return (self.fold == fold for fold in np.unique(self.fold))
+
+
+class Pace:
+    """Logs how far a long series of fits has come, and how long the rest will take."""
+
+    def __init__(self, fits: int) -> None:
+        self._fits, self._done = fits, 0
+        self._start = self._last = monotonic()
+
+    def count(self) -> None:
+        """Note that a fit has ended."""
+        self._done += 1
+        if (now := monotonic()) - self._last >= LOG_SECONDS and self._done < self._fits:
+            left = timedelta(seconds=round((now - self._start) * (self._fits / self._done - 1)))
+            log.info("%s of %s fits done, about %s to go", f"{self._done:,}", f"{self._fits:,}", left)
+            self._last = now
 
 
 def deal(y: NDArray[np.intp], samples: NDArray[np.intp], folds: int | str, seed: int) -> Folds:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gpurqa.classify.modelfile import is_model
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.tables import Table, is_table, open_table
 
@@ -16,9 +17,10 @@ PIXEL_TOLERANCE = 0.05
 
 def open_tables(data: Any) -> list[Table]:
     """Open those of the inputs that are tables rather than images."""
-    return [
-        open_table(item) for item in (data if isinstance(data, list | tuple) else [data]) if is_table(item)
-    ]
+    items = data if isinstance(data, list | tuple) else [data]
+    if is_model(first := next(iter(items), None)):
+        raise GpurqaError(f"{first} is a model, where a table or images belong")
+    return [open_table(item) for item in items if is_table(item)]
 
 
 def one_table(data: Any) -> Table | None:

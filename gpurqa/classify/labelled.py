@@ -62,6 +62,7 @@ def gather(
     classes: File | None = None,
     backend: str = "auto",
     progress: Callable[[Progress], None] | None = None,
+    pixel_size: float | None = None,
 ) -> Labelled:
     """Read a table's usable rows, measuring them first if `data` is images. `train` describes the options."""
     if features is not None and columns is not None:
@@ -71,8 +72,12 @@ def gather(
         if columns is not None:
             raise GpurqaError("columns picks from a table; for images, give features")
         options: dict[str, Any] = {"features": features, "labels": labels, "classes": classes}
-        table = extract_to(data, None, backend=backend, progress=progress, **options).table
+        table = extract_to(
+            data, None, backend=backend, progress=progress, pixel_size=pixel_size, **options
+        ).table
         table, labels, classes = replace(table, name="the source"), None, None
+    elif pixel_size is not None:
+        raise GpurqaError(f"{table.name} is a table, so it is too late for pixel_size; give that to extract")
     if not table.num_rows:
         raise GpurqaError(f"{table.name} has no rows")
     sets = () if columns is not None else _choose_sets(table, features)
@@ -83,7 +88,8 @@ def gather(
     about.attrs = {}
     if labels is not None or classes is not None:
         about["label"] = _relabel(table, labels, classes)
-    label = _one_spelling(about["label"].astype("string").fillna(""))
+    # Whole numbers with gaps among them come as floats, and the class 5 must not be named "5.0".
+    label = _one_spelling(about["label"].convert_dtypes().astype("string").fillna(""))
     measured = (about["status"].astype("string").fillna(Status.OK) == Status.OK).to_numpy(bool)
     named = (label != "").to_numpy(bool)
     if not named.any():
@@ -92,11 +98,17 @@ def gather(
             "a table of ids and classes with --labels"
         )
 
-    x, used = _read_finite(table, names, measured & named)
+    x, finite = _read_finite(table, names, measured & named)
+    # A copy of an object would be scored by a model that had learned the original.
+    keys = about.loc[finite, ["id"]].assign(label=label[finite], features=x.sum(axis=1))
+    used = finite.copy()
+    if (copies := (keys.duplicated() & keys["id"].notna()).to_numpy()).any():
+        x, used[finite] = x[~copies], ~copies
     reasons = {
         "not ok": ~measured,
         "unlabelled": measured & ~named,
-        "missing values": measured & named & ~used,
+        "missing values": measured & named & ~finite,
+        "listed twice": finite & ~used,
     }
     left_out = {reason: int(which.sum()) for reason, which in reasons.items() if which.any()}
     if left_out:

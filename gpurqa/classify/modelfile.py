@@ -24,6 +24,7 @@ HEADER = "model.json"
 GROUPS = ("arrays", "calibration", "novelty")
 """The fields of `Model` that hold arrays. Each is a folder in the zip."""
 MAX_BYTES = 1 << 30
+_FIRST_NAME = 30  # the byte of a zip at which its first member is named
 
 
 def to_bytes(model: Model) -> bytes:
@@ -57,11 +58,21 @@ def digest(model: Model) -> str:
     return hashlib.sha256(to_bytes(model)).hexdigest()[:16]
 
 
+def is_model(path: object) -> bool:
+    """Tell whether a path names a file that starts as `save` starts one. The rest may be damaged."""
+    if not isinstance(path, str | os.PathLike) or not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        return file.read(_FIRST_NAME + len(HEADER))[_FIRST_NAME:] == HEADER.encode()
+
+
 def check_writable(path: str | os.PathLike[str], overwrite: bool) -> None:
     """Refuse a path where a model should not go. Training asks before it starts."""
     path = Path(path)
     if path.is_dir():
         raise GpurqaError(f"{path} is a folder; name a file for the model")
+    if path.exists() and path.stat().st_size and not is_model(path):
+        raise GpurqaError(f"{path} exists and is not a model, so it is never replaced; choose another name")
     if path.exists() and not overwrite:
         raise GpurqaError(f"{path} exists; choose another name, or replace it with --overwrite")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Training a model, with its confidence and its limit of novelty set on held-out objects."""
 
+import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from gpurqa import backends
 from gpurqa.classify import confidence, modelfile, novelty
-from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, method
-from gpurqa.classify.folds import deal, held_out_scores
+from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, Rows, method
+from gpurqa.classify.folds import Pace, deal, held_out_scores
 from gpurqa.classify.labelled import Data, File, Labelled, gather
 from gpurqa.classify.model import Model
 from gpurqa.classify.staged_plan import Stages, as_stages
@@ -23,6 +24,10 @@ HELD_OUT_ROWS = 4000
 """Folds are held out one by one until this many objects have been. Each costs a fit."""
 MOST_ROWS = 200_000
 """The fits for calibration see at most about this many objects."""
+LDA_OBJECTS = 3
+"""With fewer objects than this for each feature, the covariance of `lda` is nearly singular."""
+
+log = logging.getLogger("gpurqa")
 
 Split = tuple[NDArray[np.bool_], NDArray[np.bool_]]
 
@@ -52,6 +57,17 @@ def with_stages(
     return replace(how, stages=stages), features
 
 
+def warn_if_singular(rows: Rows, model: str) -> None:
+    """Say why `lda` will do badly on these rows, if it will, and what to use."""
+    if model == "lda" and len(rows.y) - len(rows.classes) < LDA_OBJECTS * len(rows.columns):
+        log.warning(
+            "%s objects are too few for lda to estimate the covariance of %d features, so it will fit noise. "
+            "Use --model shrunk-lda, or fewer features (the paper's method is --features paper).",
+            f"{len(rows.y):,}",
+            len(rows.columns),
+        )
+
+
 def _splits(labelled: Labelled, seed: int) -> list[Split]:
     """Choose the (train, test) rows for calibration."""
     y = labelled.rows.y
@@ -71,13 +87,13 @@ def fit_model(
 ) -> Model:
     """Fit a model to all rows. `held_out` gives out-of-fold scores and their classes, if some are at hand."""
     rows = labelled.rows
-    arrays = method(name).fit(rows, how)
     splits = _splits(labelled, how.seed)
     if held_out is None:
-        held_out = (
-            np.concatenate([held_out_scores(method(name), rows, *split, how) for split in splits]),
-            np.concatenate([rows.y[test] for _, test in splits]),
-        )
+        pace, scores = Pace(len(splits) + 1), []
+        for split in splits:
+            scores.append(held_out_scores(method(name), rows, *split, how))
+            pace.count()
+        held_out = np.concatenate(scores), np.concatenate([rows.y[test] for _, test in splits])
     return Model(
         name=name,
         classes=rows.classes,
@@ -88,7 +104,7 @@ def fit_model(
         seed=how.seed,
         record=labelled.record,
         pixel_size_um=labelled.pixel_size_um,
-        arrays=arrays,
+        arrays=method(name).fit(rows, how),
         calibration=confidence.fit(*held_out),
         novelty=novelty.fit(rows, splits),
     )
@@ -106,6 +122,7 @@ def train(
     seed: int = 0,
     labels: File | None = None,
     classes: File | None = None,
+    pixel_size: float | None = None,
     backend: str = "auto",
     overwrite: bool = False,
     progress: Callable[[Progress], None] | None = None,
@@ -131,6 +148,8 @@ def train(
         The same seed and rows give the same model on the same machine.
     labels, classes : path, optional
         A table of ids and their classes, and one that renames or merges classes, as for `extract`.
+    pixel_size : float, optional
+        Of the images, in µm, as for `extract`. The model then refuses other magnifications.
     backend : {"auto", "cuda", "cpu", "numpy"}
     overwrite : bool
         Replace `output` if it exists.
@@ -145,7 +164,8 @@ def train(
     how, features = with_stages(fitting(balanced, seed, backend), model, stages, features, columns)
     if output is not None:
         modelfile.check_writable(output, overwrite)
-    labelled = gather(data, features, columns, labels, classes, backend, progress)
+    labelled = gather(data, features, columns, labels, classes, backend, progress, pixel_size)
+    warn_if_singular(labelled.rows, model)
     trained = fit_model(labelled, model, how.settle(labelled.rows))
     if output is not None:
         trained.save(output, overwrite=overwrite)

@@ -20,6 +20,7 @@ def train(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier model.")] = False,
     labels: options.Labels = None,
     classes: options.Classes = None,
+    pixel_size: options.PixelSize = None,
     backend: options.Backend = "auto",
 ) -> None:
     """Train a classifier on labelled objects, and write it to a file."""

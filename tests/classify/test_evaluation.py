@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import numpy as np
@@ -134,3 +135,33 @@ def test_labels_that_look_alike_are_one_class():
     table = as_table(*blobs((20, 20)))
     table["label"] = ["larve \u00e9", "larve e\u0301"] * 10 + ["egg ", " egg"] * 10
     assert evaluate(table).per_class["objects"].to_dict() == {"egg": 20, "larve \u00e9": 20}
+
+
+def test_numbered_classes_keep_their_names_beside_an_unlabelled_row():
+    table = as_table(*blobs((20, 20))).assign(label=[None] + [5] * 19 + [10] * 20)
+    assert gpurqa.train(table, model="lda").classes == ("10", "5")
+
+
+def test_an_object_listed_twice_counts_once():
+    table = as_table(*blobs(gap=1))
+    twice = evaluate(table.iloc[[*range(180), *range(100)]])
+    assert twice.to_json() == evaluate(table).to_json() | {"left_out": {"listed twice": 100}}
+    assert len(evaluate(table.assign(id="same")).predictions) == 180
+
+
+@pytest.mark.parametrize("function", [gpurqa.evaluate, gpurqa.train])
+def test_lda_on_too_few_objects_says_what_to_use(function, caplog):
+    function(as_table(*blobs()), model="lda")
+    function(as_table(*blobs((6, 6))), model="shrunk-lda")
+    assert "too few" not in caplog.text
+    function(as_table(*blobs((6, 6))), model="lda")
+    assert "12 objects are too few for lda" in caplog.text
+
+
+def test_slow_fits_report_the_time_left(monkeypatch, caplog):
+    monkeypatch.setattr("gpurqa.classify.folds.monotonic", itertools.count(0, 30).__next__)
+    caplog.set_level("INFO", "gpurqa")
+    evaluate(as_table(*blobs()), repeats=2)
+    gpurqa.train(as_table(*blobs()), model="lda")
+    assert "2 of 10 fits done, about 0:04:00 to go" in caplog.text
+    assert "5 of 6 fits done, about 0:00:30 to go" in caplog.text

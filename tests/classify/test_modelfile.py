@@ -40,10 +40,11 @@ def test_a_stored_model_predicts_the_same(name, tmp_path, monkeypatch):
 
 
 def test_a_file_is_never_overwritten_unasked(model, tmp_path):
-    (path := tmp_path / "model").write_text("precious")
+    earlier = modelfile.to_bytes(model)[:100]
+    (path := tmp_path / "model").write_bytes(earlier)
     with pytest.raises(GpurqaError, match="exists"):
         gpurqa.train("not even looked at", path)
-    assert path.read_text() == "precious"
+    assert path.read_bytes() == earlier
     model.save(path, overwrite=True)
     assert gpurqa.load_model(path).classes == model.classes
     assert list(tmp_path.iterdir()) == [path]

@@ -129,3 +129,22 @@ def test_a_table_with_no_record_is_not_given_one(tmp_path):
     table = as_table(*blobs())
     summary = gpurqa.predict_to(gpurqa.train(table, model="lda"), table, tmp_path / "classes.parquet")
     assert (summary.rows, summary.table.settings) == (180, None)
+
+
+def test_a_model_trained_on_images_carries_their_pixel_size(images, measured, tmp_path):
+    options = ["--model", "lda", "--features", "standard", "--pixel-size", "2.5"]
+    CliRunner().invoke(app, ["train", str(images), "-o", str(tmp_path / "model"), *options])
+    with pytest.raises(GpurqaError, match=r"trained at a pixel size of 2\.5"):
+        gpurqa.predict(tmp_path / "model", images, pixel_size=5)
+    with pytest.raises(GpurqaError, match="too late for pixel_size"):
+        gpurqa.train(measured, pixel_size=2.5)
+
+
+def test_a_table_and_a_model_are_not_taken_for_each_other(model, measured, tmp_path):
+    model.save(tmp_path / "model")
+    with pytest.raises(GpurqaError, match="is a model, where a table"):
+        gpurqa.evaluate(tmp_path / "model")
+    measured.to_parquet(table := tmp_path / "table.parquet")
+    with pytest.raises(GpurqaError, match="is not a model, so it is never replaced"):
+        gpurqa.train(table, table, overwrite=True)
+    assert len(pd.read_parquet(table)) == len(measured)
