@@ -61,7 +61,7 @@ def sweep(
 def describe(result: "Sweep", folder: Path) -> str:
     """Lay out the best settings, and what the eyes add, for a terminal."""
     from gpurqa.report.combinations import BASELINE, title
-    from gpurqa.report.sweep_page import PAGE
+    from gpurqa.report.tuning.page import PAGE
 
     rows, grid = result.labelled.rows, result.grid
     lines = [

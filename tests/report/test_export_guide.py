@@ -12,16 +12,19 @@ import pytest
 
 from gpurqa import GpurqaError
 from gpurqa.synthetic.cruise import EMPTY_DEPTH_M, per_litre, write_cruise
+from tests.report.running import run
 
 GUIDE = Path(__file__).parents[2] / "docs" / "cruise.md"
 
 
-def test_the_guide_recovers_the_generated_profiles(tmp_path):
+def test_the_guide_recovers_the_generated_profiles(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```sh\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
     for program, *arguments in map(shlex.split, "".join(blocks).splitlines()):
-        start = [sys.executable] if program == "python" else [sys.executable, "-m", program]
-        done = subprocess.run([*start, *arguments], cwd=tmp_path, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+        if program == "python":
+            subprocess.run([sys.executable, *arguments], check=True)
+        else:
+            assert (program, run(*arguments)[0] or 0) == ("gpurqa", 0)
 
     profile = pd.read_csv(tmp_path / "profile.csv")
     depth = profile["depth_from_m"] + 5
