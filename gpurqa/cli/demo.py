@@ -19,6 +19,9 @@ def demo(
 ) -> None:
     """Draw the paper's five shapes, measure them, and study how well they classify."""
     start_no_idle_threads()
+    from gpurqa.backends import resolve
+
+    backend = resolve(backend)  # before anything is written, which a second try would have to overwrite
     print("Drawing and measuring 50 each of five shapes. A first run also compiles code.", flush=True)
     with watching() as progress:
         from gpurqa.report import demo as shapes
