@@ -28,7 +28,8 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    features, background, threshold, footer, m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, backend
+    features, background, threshold, footer, backend
+    m, tau, eps, rate, theiler, lmin, vmin, zscore, circular, norm
         As for `extract`.
     errors : {"raise", "nan"}
         Whether an image that cannot be measured is an error, or a row of NaN for an imputer to fill.
@@ -51,6 +52,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         m: int = Parameters.m,
         tau: int = Parameters.tau,
         eps: float = Parameters.eps,
+        rate: float | None = None,
         theiler: int = Parameters.theiler,
         lmin: int = Parameters.lmin,
         vmin: int = Parameters.vmin,
@@ -62,7 +64,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.features, self.backend, self.errors = features, backend, errors
         self.background, self.threshold, self.footer = background, threshold, footer
-        self.m, self.tau, self.eps, self.norm = m, tau, eps, norm
+        self.m, self.tau, self.eps, self.rate, self.norm = m, tau, eps, rate, norm
         self.theiler, self.lmin, self.vmin = theiler, lmin, vmin
         self.zscore, self.circular = zscore, circular
 

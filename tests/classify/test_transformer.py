@@ -38,3 +38,10 @@ def test_a_bad_image_is_an_error_or_a_row_of_nan(images):
         gpurqa.FeatureExtractor("standard").transform(given[::2])
     rows = gpurqa.FeatureExtractor("standard", errors="nan").transform(given)
     assert np.isnan(rows).all(axis=1).tolist() == [False, True, True]
+
+
+def test_a_fixed_recurrence_rate_is_as_for_extract(images):
+    file = images / "bar" / "00.png"
+    extractor = gpurqa.FeatureExtractor("rqa", rate=0.1)
+    expected = gpurqa.extract(file, features="rqa", rate=0.1)[extractor.get_feature_names_out()]
+    np.testing.assert_array_equal(extractor.transform([file]), expected)
