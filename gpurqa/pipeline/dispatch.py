@@ -10,7 +10,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING
 
 from gpurqa.backends import usable_cores
-from gpurqa.errors import GpurqaError
+from gpurqa.errors import GpurqaError, Status
 from gpurqa.pipeline.cluster import LocalWorkers
 from gpurqa.pipeline.tasks import Job, Result, Task
 from gpurqa.pipeline.threads import use_one_thread
@@ -27,6 +27,8 @@ LARGE = 20_000
 """A job with this many objects goes straight to workers. A smaller one is timed first."""
 START_SECONDS = 2.5
 """What starting workers costs. They are started if they would save more than this."""
+TRIAL = 500
+"""Objects that are timed before that is judged, unless they take a third of `START_SECONDS` first."""
 SMALL = 2_000
 """With fewer objects than this, even workers that were asked for start only if they would save time."""
 
@@ -46,6 +48,8 @@ class Compute:
             isinstance(self.workers, Integral) and 1 <= self.workers <= 1024
         ):
             raise GpurqaError(f"workers={self.workers!r} must be a whole number from 1 to 1,024")
+        if self.client is not None and getattr(self.client, "status", None) not in ("running", "connecting"):
+            raise GpurqaError(f"client={self.client!r} must be a distributed.Client that is still open")
 
     @property
     def is_local(self) -> bool:
@@ -127,7 +131,7 @@ class _Here:
         return bool(self._backlog) and not self._backlog.tasks[0].suspect
 
     def saving(self, cores: int) -> float:
-        if not self._effort:
+        if self._effort < TRIAL and self._seconds < START_SECONDS / 3:
             return 0.0
         sharers = max(1, min(cores, len(self._backlog.tasks)))
         return self._backlog.effort * self._seconds / self._effort * (1 - 1 / sharers)
@@ -141,8 +145,8 @@ class _Here:
             task.suspect = True
             self._backlog.push(task)
             return
-        if self.is_warm:  # The first task also loads or compiles code.
+        if self.is_warm:  # The first task that measures anything also loads or compiles code.
             self._seconds += time.perf_counter() - start
             self._effort += task.effort
-        self.is_warm = True
+        self.is_warm |= Status.OK in result.statuses
         yield task, result

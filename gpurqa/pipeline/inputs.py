@@ -11,6 +11,7 @@ from gpurqa.pipeline.slices import Slice, list_slices
 from gpurqa.pipeline.step import Step
 from gpurqa.pipeline.tables import is_table, open_table
 from gpurqa.sources.listing import list_units
+from gpurqa.sources.stores import as_path
 from gpurqa.sources.units import Unit
 
 
@@ -26,7 +27,7 @@ class Input:
             self._named = [source]
         elif isinstance(self._source, list | tuple) and all(_is_path(x) or is_table(x) for x in self._source):
             self._named = list(self._source)
-        self.paths = [str(Path(path).expanduser().resolve()) for path in self._named if _is_path(path)]
+        self.paths = [str(as_path(path).resolve()) for path in self._named if _is_path(path)]
         if output and str(output.resolve()) in self.paths:
             raise GpurqaError(f"{output} is both input and output; choose another output")
 

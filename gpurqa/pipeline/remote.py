@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import cloudpickle
-from distributed import Client, Future, KilledWorker, Variable
+from distributed import Client, Future, KilledWorker, Security, Variable
+from distributed.comm.addressing import resolve_address
 
 from gpurqa.errors import GpurqaError
 from gpurqa.pipeline import worker
@@ -38,9 +39,13 @@ def connect(address: str, stack: ExitStack) -> Client:
     """Connect to a scheduler until `stack` closes."""
     quieten_dask(stack)
     try:
+        # A client that fails on its address or its key takes half a minute to close.
+        has_key = Security().get_connection_args("client")["ssl_context"] is not None
+        if resolve_address(address).startswith(("tls:", "wss:")) and not has_key:
+            raise ValueError("it needs a certificate; set distributed.comm.tls in Dask's configuration")
         client: Client = stack.enter_context(Client(address, set_as_default=False, timeout="15s"))
     except (OSError, ValueError) as error:
-        raise GpurqaError(f"no Dask scheduler answers at {address!r} ({error})") from error
+        raise GpurqaError(f"cannot connect to a Dask scheduler at {address!r} ({error})") from error
     return client
 
 

@@ -24,6 +24,7 @@ from gpurqa.pipeline.settings import Record, Settings
 from gpurqa.pipeline.step import Step
 from gpurqa.pipeline.summary import Progress, Summary
 from gpurqa.pipeline.tasks import Job
+from gpurqa.sources.stores import as_path
 
 log = logging.getLogger("gpurqa")
 
@@ -61,7 +62,7 @@ def run(
     """
     start = time.perf_counter()
     compute, joins = compute or Compute(), joins or Joins()
-    path = None if output is None else Path(output).expanduser()
+    path = None if output is None else as_path(output)
     if path:
         destination.check(path, overwrite)
     if backend not in ("auto", *backends.BACKENDS) or compute.is_local:

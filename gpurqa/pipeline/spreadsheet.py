@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable
 from csv import Error, reader
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -25,15 +26,27 @@ def write_csv(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) 
     """Write a table atomically, as UTF-8 with the mark by which Excel knows it."""
     schema = schema.remove_metadata()
     names = _replace(pa.array(schema.names), f"^({_FORMULA})", r"'\1").to_pylist()
-    header = pa.schema(zip(names, schema.types, strict=True))
+    kinds = [pa.string() if _has_zone(kind) else kind for kind in schema.types]
+    header = pa.schema(zip(names, kinds, strict=True))
     with replacing(path) as file:
         file.write(codecs.BOM_UTF8)
         with csv.CSVWriter(file, header) as writer:
             for batch in batches:
-                columns = [_replace(column, f"^({_FORMULA})", r"'\1") for column in batch.columns]
+                columns = [_replace(_spell(column), f"^({_FORMULA})", r"'\1") for column in batch.columns]
                 writer.write_batch(pa.record_batch(columns, schema=header))
         # If the power fails before the new record is written, none is better than another table's.
         record_path(path).unlink(missing_ok=True)
+
+
+def _has_zone(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_timestamp(kind) and kind.tz)
+
+
+def _spell(column: pa.Array) -> pa.Array:
+    """Write times in UTC. Arrow would look the zone up in a database that Windows may lack."""
+    if not _has_zone(column.type):
+        return column
+    return _replace(column.view(pa.timestamp(column.type.unit)).cast(pa.string()), "$", "Z")
 
 
 def is_ours(path: Path) -> bool:
@@ -55,11 +68,14 @@ def read_csv(path: Path) -> pa.Table:
             "UTF-8, with its titles on line 1; to change its labels, give --labels FILE"
         ) from error
     # Spreadsheets add rows of empty cells, and people add totals. Neither is an object.
-    table = table.filter(table["id" if "id" in table.column_names else "label"].is_valid())
+    keys = [name for name in ("id", "label", "status") if name in table.column_names]
+    table = table.filter(reduce(pc.or_, (table[name].is_valid() for name in keys)))
     columns = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if pa.types.is_integer(column.type) or pa.types.is_null(column.type):
             column = column.cast(pa.float64(), safe=False)
+        elif name == "time":
+            column = column.cast(LEADING.field(name).type, safe=False)
         elif name == "status":
             column = pc.utf8_lower(pc.utf8_trim_whitespace(column))
         if name:
@@ -73,13 +89,13 @@ def _parse(path: Path) -> pa.Table:
     delimiter = max(",;\t", key=header.count)
     types = dict.fromkeys(catalogue.columns(catalogue.SETS), pa.float64()) | {"predicted": pa.string()}
     types |= dict(zip(LEADING.names, LEADING.types, strict=True))
+    types["time"] = pa.timestamp("us", "UTC")  # as pandas writes it
     titles = next(reader([header], delimiter=delimiter, skipinitialspace=True))
     names = [key if (key := column_key(title)) in types else title for title in titles]
     if not {"id", "label"} & set(names):
         raise pa.ArrowInvalid("its first line names neither id nor label")
     has_commas = delimiter != "," and re.search(rf"{delimiter}-?\d+,\d+{delimiter}", start)
-    return csv.read_csv(
-        path,
+    options = (
         csv.ReadOptions(column_names=names, skip_rows=1),
         csv.ParseOptions(
             delimiter=delimiter,
@@ -93,6 +109,13 @@ def _parse(path: Path) -> pa.Table:
             decimal_point="," if has_commas else ".",
         ),
     )
+    try:
+        return csv.read_csv(path, *options)
+    except pa.ArrowInvalid as error:
+        named = re.sub(
+            r"^In CSV column #(\d+)", lambda found: f"in column {names[int(found[1])]!r}", str(error)
+        )
+        raise pa.ArrowInvalid(named) from error
 
 
 def record_path(path: Path) -> Path:

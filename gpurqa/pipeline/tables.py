@@ -15,6 +15,7 @@ from gpurqa.pipeline.manifest import MANIFEST, SAMPLES, Manifest
 from gpurqa.pipeline.parts import NAME
 from gpurqa.pipeline.schema import LEADING, attrs_of, from_attrs, to_attrs
 from gpurqa.pipeline.settings import Record, Settings
+from gpurqa.sources.stores import as_path
 from gpurqa.sources.units import Sample
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def is_table(path: object) -> bool:
     """Tell a table, finished or not, from a source of images. A DataFrame or a `Table` is a table."""
     if not isinstance(path, str | os.PathLike):
         return isinstance(path, Table | pa.Table) or hasattr(path, "to_parquet")
-    path = Path(path)
+    path = as_path(path)
     return path.suffix.lower() in (".parquet", ".csv") or (path / MANIFEST).is_file()
 
 
@@ -120,7 +121,7 @@ def open_table(path: "str | os.PathLike[str] | pd.DataFrame | pa.Table | Table")
         rows = path if isinstance(path, pa.Table) else pa.Table.from_pandas(path, preserve_index=False)
         attrs = attrs_of(rows.schema) if isinstance(path, pa.Table) else path.attrs
         return Table("the table", rows.schema, len(rows), *from_attrs(attrs, "the table"), [rows])
-    path = Path(path)
+    path = as_path(path)
     if not path.exists():
         raise GpurqaError(f"{path} does not exist")
     if path.is_dir():

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 from gpurqa.errors import GpurqaError
 from gpurqa.sources import values
 from gpurqa.sources.ecotaxa_columns import annotation_status
 from gpurqa.sources.images import SUFFIXES
-from gpurqa.sources.stores import as_text
+from gpurqa.sources.stores import as_path, as_text
 from gpurqa.sources.tables import Columns, Table, column_key
 from gpurqa.sources.units import Sample
 
@@ -125,7 +124,7 @@ def rename(label: str, classes: Names[str]) -> str:
     return label if key is None else classes[key]
 
 
-def read_labels(path: PathLike, classes_path: PathLike | None = None) -> Names[str]:
+def read_labels(path: PathLike) -> Names[str]:
     """Read a CSV or TSV of objects' ids and classes.
 
     Rows without a class are left out, and so are those of an EcoTaxa export that are not validated.
@@ -134,8 +133,6 @@ def read_labels(path: PathLike, classes_path: PathLike | None = None) -> Names[s
     ----------
     path
         A table with columns `id` and `class`, or with just two columns in that order.
-    classes_path
-        A table for `read_classes`, whose new names replace the classes.
 
     Returns
     -------
@@ -158,11 +155,7 @@ def read_labels(path: PathLike, classes_path: PathLike | None = None) -> Names[s
         labels = _gather(((line, name, spelling[label]) for line, name, label in rows), "id")
         if not labels:
             raise GpurqaError("it has no validated labels" if checked else "it has no labels")
-    if classes_path is None:
-        return labels
-    classes = read_classes(classes_path)
-    renamed = {label: rename(label, classes) for label in spelling.values()}
-    return Names((name, renamed[label]) for name, label in labels.items())
+    return labels
 
 
 def read_classes(path: PathLike) -> Names[str]:
@@ -249,9 +242,10 @@ def _fraction(text: str, mark: str | None) -> float | None:
 @contextmanager
 def _opened(path: PathLike, columns: Columns, required: int) -> Iterator[Table]:
     """Open a table, and put its name to any fault that is found in it."""
-    name = as_text(os.fspath(path))
+    file = as_path(path)
+    name = as_text(str(file))
     try:
-        data = Path(os.path.expanduser(path)).read_bytes()  # noqa: PTH111 (Path's raises on a file named ~x)
+        data = file.read_bytes()
         if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             raise GpurqaError("it is a workbook; save it as CSV")
         yield Table([data], columns, required, bare_pair=required == 2)

@@ -117,7 +117,8 @@ def as_images(arrays: Any, what: str = "Image") -> list[NDArray[Any]]:
         arrays = arrays if arrays.dtype == object and arrays.ndim == 1 else [arrays]
     images = []
     for number, given in enumerate(arrays):
-        image = np.asarray(given)
+        # The array of a Pillow image with a palette would hold its indices.
+        image = np.asarray(given.convert() if getattr(given, "palette", None) else given)
         if image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,), (4,)) or image.dtype.kind not in "buif":
             raise GpurqaError(
                 f"{what} {number} has shape {image.shape} and type {image.dtype}. It must be an array of "

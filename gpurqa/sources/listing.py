@@ -14,7 +14,7 @@ from gpurqa.errors import GpurqaError, Unmeasurable
 from gpurqa.sources import crops, ecotaxa, ifcb, images, loki
 from gpurqa.sources.decode import is_image
 from gpurqa.sources.folders import Folder, Format, Place, Refused
-from gpurqa.sources.stores import DiskTree, Tree, as_text
+from gpurqa.sources.stores import DiskTree, Tree, as_path, as_text
 from gpurqa.sources.units import Unit
 from gpurqa.sources.zip_index import ZipTree
 from gpurqa.sources.zips import Zip
@@ -73,7 +73,7 @@ def existing_path(given: object) -> Path:
     """Give the one absolute spelling of a path. A link to a file keeps its own name."""
     if not isinstance(given, str | os.PathLike):
         raise GpurqaError(f"Paths cannot be mixed with other things, such as a {type(given).__name__}.")
-    path = Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises on a file named ~x)
+    path = as_path(given)
     try:
         if not os.fspath(given) or not path.exists():
             raise GpurqaError(f"No such file or folder: '{as_text(os.fspath(given))}'.")

@@ -113,6 +113,13 @@ def is_hidden(name: str) -> bool:
     return name[:1] == "." or name in NOT_DATA
 
 
+def as_path(given: object) -> Path:
+    """Take a path from the user, in which `~` is their home."""
+    if not isinstance(given, str | os.PathLike):
+        raise GpurqaError(f"a path is needed, not a {type(given).__name__}: {given!r:.80}")
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises on a file named ~x)
+
+
 def as_text(name: str) -> str:
     """Spell out the bytes of a file name that are not UTF-8, which no table could hold."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")

@@ -130,6 +130,13 @@ def test_gpus_are_dealt_evenly():
     assert worker.deal(0, 1, 4) == (0, 1)
 
 
+@pytest.mark.parametrize(("scheme", "cause"), [("tpc", "unknown address"), ("tls", "certificate")])
+def test_an_unusable_address_is_refused_without_a_client(cruise, monkeypatch, scheme, cause):
+    monkeypatch.delattr(remote, "Client")
+    with pytest.raises(GpurqaError, match=cause):
+        extract(cruise, scheduler=f"{scheme}://127.0.0.1:8786")
+
+
 def test_a_client_excludes_workers(client, cruise):
     with pytest.raises(GpurqaError, match="workers and client"):
         extract(cruise, client=client, workers=2)

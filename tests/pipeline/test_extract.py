@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 import gpurqa
@@ -79,6 +80,22 @@ def test_a_job_that_proves_slow_moves_to_workers(cruise, expected, monkeypatch, 
     assert "Starting 2 worker processes" in caplog.text
 
 
+def test_a_slow_start_is_not_taken_for_a_slow_job(cruise, monkeypatch):
+    # Loading code takes 2 s in the first task that measures, and 0.5 s in the next.
+    clock = itertools.accumulate(itertools.chain([0, 0, 2, 0, 0.5], itertools.repeat(0.001)))
+    monkeypatch.setattr(dispatch, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
+    monkeypatch.setattr(dispatch, "usable_cores", lambda: 16)
+    monkeypatch.delattr(dispatch, "LocalWorkers")
+    (cruise / "cut short.zip").touch()
+    assert len(extract(cruise)) == 81
+
+
+def test_a_pillow_image_is_measured_by_its_colours():
+    indexed = Image.fromarray((picture(0) > 0).astype(np.uint8))
+    indexed.putpalette([0, 0, 0, 200, 200, 200])
+    assert_same(extract([indexed]), extract([np.uint8(200) * (picture(0) > 0)]))
+
+
 def test_listing_stays_a_bounded_way_ahead():
     endless = (SimpleNamespace(effort=1000) for _ in itertools.count())
     backlog = dispatch.Backlog(endless, least=2)
@@ -104,10 +121,13 @@ def test_one_image_loads_no_heavy_library(tmp_path, out):
         {"pixel_size": math.nan},
         {"backend": "tpu"},
         {"output": "out.xlsx"},
+        {"output": 3},
+        {"labels": ["copepod"]},
+        {"client": "mine"},
     ],
 )
 def test_impossible_options_are_named(options):
-    with pytest.raises(GpurqaError, match=str(*options.values())):
+    with pytest.raises(GpurqaError, match=re.escape(str(*options.values()))):
         extract([picture(0)], **options)
 
 

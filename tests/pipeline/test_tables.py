@@ -55,6 +55,24 @@ def test_a_csv_saved_again_by_a_spreadsheet_gives_the_same_rows(cruise, tmp_path
     assert_same(open_table(tmp_path / "saved.csv").to_pandas(), frame)
 
 
+def test_a_csv_keeps_its_times_and_rows_without_ids_and_names_a_bad_column(tmp_path):
+    save(tmp_path / "images" / "20130825 070313  094  000000 0990 0540.bmp", picture(0))
+    path = tmp_path / "out.csv"
+    frame = extract(tmp_path / "images", output=path)
+    assert frame["time"].tolist() == [pd.Timestamp("2013-08-25 07:03:13.094Z")]
+    frame.assign(id=None).to_csv(path, index=False)
+    assert open_table(path).num_rows == 1
+    frame.assign(area="#VALUE!").to_csv(path, index=False)
+    with pytest.raises(GpurqaError, match=r"column 'area'.*#VALUE!"):
+        open_table(path)
+
+
+def test_a_table_opens_by_the_path_that_it_was_given(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    assert_same(extract([picture(0)], output="~/out.parquet"), open_table("~/out.parquet").to_pandas())
+
+
 def test_a_csv_is_replaced_only_when_asked(tmp_path):
     path = tmp_path / "out.csv"
     extract([picture(0)], output=path)

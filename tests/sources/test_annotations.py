@@ -74,7 +74,9 @@ def test_only_validated_classes_of_an_export_are_labels(saved):
 def test_classes_are_merged_and_spelt_one_way(saved):
     classes = saved("From;To\ncopépode;animal\negg;animal\nNA;\n", "classes.csv")
     assert rename("EGG", read_classes(classes)) == "animal"
-    assert read_labels(saved(CLEAN), classes) == {"007": "animal", "a b.png": "NA", "x": "animal"}
+    names = read_classes(classes)
+    renamed = {name: rename(label, names) for name, label in read_labels(saved(CLEAN)).items()}
+    assert renamed == {"007": "animal", "a b.png": "NA", "x": "animal"}
     assert set(read_labels(saved("1,Egg\n2,egg\n3,egg\n")).values()) == {"egg"}
 
 
