@@ -3,7 +3,8 @@
 The distance is Mahalanobis's, on transformed features with a shrunk pooled covariance, over the class's
 own radius. Directions in which the known classes differ are stretched by their between-class deviation,
 since an unknown class tends to differ there too. An object is novel if even its nearest class is farther
-than for most held-out objects.
+than for most held-out objects, or if more of its features lie outside the training set's range. The second
+test sees what the first cannot, such as colour in a model of grey images.
 """
 
 from collections.abc import Iterable
@@ -12,14 +13,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array
+from gpurqa.arrays import Array, namespace
 from gpurqa.classify import transform
 from gpurqa.classify.contract import Arrays, Rows
 from gpurqa.classify.numerics import in_blocks, squared_distances
 from gpurqa.classify.scatter import Scatter
 
 FALSE_ALARMS = 0.01
-"""The share of held-out objects of known classes that are called novel."""
+"""The share of held-out objects of known classes that each of the two tests calls novel."""
+LEAST_LIMITS = (1, 2)
 SHRINKAGE = 0.1
 MOST_STRETCH = 20
 PRIOR_MEMBERS = 10
@@ -40,6 +42,8 @@ def _fit_classes(rows: Rows) -> dict[str, Array]:
     pooled = max(float(squares.mean()), 1e-3)
     radii = (np.bincount(rows.y, squares) + PRIOR_MEMBERS * pooled) / (rows.counts - 1 + PRIOR_MEMBERS)
     return scatter.transform | {
+        "lowest": rows.x.min(axis=0),
+        "highest": rows.x.max(axis=0),
         "whitening": whitening,
         "centroids": centroids,
         "squared_radii": radii.astype(np.float32),
@@ -51,16 +55,23 @@ def _distance(arrays: Arrays, x: Array) -> Array:
     return (squared_distances(points, arrays["centroids"]) / arrays["squared_radii"]).min(axis=1)
 
 
+def _strangeness(arrays: Arrays, x: Array) -> Array:
+    """Give each row's distance, and how many of its features lie outside the training range."""
+    xp = namespace(x)
+    outside = xp.count_nonzero((x < arrays["lowest"]) | (x > arrays["highest"]), axis=1)
+    return xp.stack([_distance(arrays, x), outside.astype(np.float32)], axis=1)
+
+
 def fit(rows: Rows, splits: Iterable[tuple[NDArray[np.bool_], NDArray[np.bool_]]]) -> Arrays:
-    """Describe the classes, and set the limit on the held-out side of some (train, test) splits."""
+    """Describe the classes, and set the limits on the held-out side of some (train, test) splits."""
     held_out = [
-        in_blocks(partial(_distance, _fit_classes(rows.take(train)[0])), rows.x[test])
+        in_blocks(partial(_strangeness, _fit_classes(rows.take(train)[0])), rows.x[test])
         for train, test in splits
     ]
-    limit = np.quantile(np.concatenate(held_out), 1 - FALSE_ALARMS, method="higher")
-    return _fit_classes(rows) | {"limit": np.array([max(limit, 1)], dtype=np.float32)}
+    limits = np.quantile(np.concatenate(held_out), 1 - FALSE_ALARMS, axis=0, method="higher")
+    return _fit_classes(rows) | {"limits": np.maximum(limits, LEAST_LIMITS).astype(np.float32)}
 
 
 def apply(arrays: Arrays, x: Array) -> Array:
     """Mark the rows that are far from every class."""
-    return _distance(arrays, x) > arrays["limit"]
+    return (_strangeness(arrays, x) > arrays["limits"]).any(axis=1)

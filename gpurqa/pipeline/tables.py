@@ -118,7 +118,7 @@ def open_table(path: "str | os.PathLike[str] | pd.DataFrame | pa.Table | Table")
     if isinstance(path, Table):
         return path
     if not isinstance(path, str | os.PathLike):
-        rows = path if isinstance(path, pa.Table) else pa.Table.from_pandas(path, preserve_index=False)
+        rows = path if isinstance(path, pa.Table) else _from_pandas(path)
         attrs = attrs_of(rows.schema) if isinstance(path, pa.Table) else path.attrs
         return Table("the table", rows.schema, len(rows), *from_attrs(attrs, "the table"), [rows])
     path = as_path(path)
@@ -136,6 +136,15 @@ def unreadable(path: Path, error: Exception) -> GpurqaError:
     """Describe a Parquet file that cannot be read."""
     cure = "; delete it, and run the command that made it again" if NAME.fullmatch(path.name) else ""
     return GpurqaError(f"{path} is damaged or is not a Parquet file ({str(error).strip()}){cure}")
+
+
+def _from_pandas(frame: "pd.DataFrame") -> pa.Table:
+    """Convert a DataFrame. Named levels of its index, as after `set_index("id")`, are columns."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    try:
+        return pa.Table.from_pandas(frame.reset_index(levels), preserve_index=False)
+    except (ValueError, TypeError) as error:
+        raise GpurqaError(f"the table needs columns of distinct names and one type each: {error}") from error
 
 
 def _open_folder(folder: Path) -> Table:

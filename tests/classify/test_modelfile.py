@@ -80,7 +80,7 @@ def test_unsound_contents_are_named(model, tmp_path, header, members, message):
         gpurqa.load_model(altered(model, tmp_path / "model", header, members))
 
 
-@pytest.mark.parametrize("name", ["lda", "shrunk-lda", "svm", "mlp"])
+@pytest.mark.parametrize("name", ["lda", "shrunk-lda", "svm", "mlp", "staged"])
 def test_files_of_format_1_keep_their_predictions(name):
     stored = Path(__file__).with_name("stored")
     expected = json.loads((stored / "format-1.json").read_text())

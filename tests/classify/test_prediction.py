@@ -148,3 +148,9 @@ def test_a_table_and_a_model_are_not_taken_for_each_other(model, measured, tmp_p
     with pytest.raises(GpurqaError, match="is not a model, so it is never replaced"):
         gpurqa.train(table, table, overwrite=True)
     assert len(pd.read_parquet(table)) == len(measured)
+
+
+def test_features_that_never_varied_in_training_make_an_object_novel():
+    x, y = blobs((50,) * 3)
+    model = gpurqa.train(as_table(np.column_stack([x[:, :-3], np.zeros((len(x), 3))]), y), model="lda")
+    assert model.classify(x).novel.all()

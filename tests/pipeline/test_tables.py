@@ -94,3 +94,10 @@ def test_junk_is_refused_by_name(tmp_path, name):
     (tmp_path / name).write_bytes(b"a,b\n\xff\x00\n")
     with pytest.raises(GpurqaError, match=name):
         open_table(tmp_path / name)
+
+
+def test_a_data_frame_keeps_its_index_and_names_a_column_of_mixed_types():
+    frame = pd.DataFrame({"id": ["a", "b"], "area": [1.0, 2.0]})
+    assert open_table(frame.set_index("id")).read(["id"])["id"].to_pylist() == ["a", "b"]
+    with pytest.raises(GpurqaError, match="column label"):
+        open_table(frame.assign(label=["x", 5]))
