@@ -1,7 +1,7 @@
 """Accuracy on the real sets, and what each feature set adds: `python -m benchmarks.accuracy [SET...]`.
 
-The default features and model settings were chosen by the scores of one half of each set, the objects whose
-id has an even CRC-32. The column "Other half" scores only the rest.
+The column "Other half" scores only the objects whose id has an odd CRC-32. Tune by the even ones, and keep
+it as the check.
 """
 
 import argparse

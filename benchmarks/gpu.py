@@ -28,6 +28,7 @@ from gpurqa.synthetic.shapes import write_shapes
 ROOT = Path(__file__).resolve().parents[1]
 DEVICE_TESTS = ("tests/recurrence", "tests/features", "tests/cuda/test_kernels.py")
 """Where the tests that `-k cuda` selects for a device are."""
+MODEL_TESTS = ("tests/cuda/test_lda.py", "tests/classify/test_cuda.py")
 
 COUNTS = {150: 100_000, 500: 100_000, 1_500: 20_000, 4_000: 4_000, 30_000: 16}
 """The number of series at each length."""
@@ -44,7 +45,7 @@ def main() -> None:
         *gpu.describe(), f"CPU cores: {backends.usable_cores()}", f"commit: {commit()}", sep="\n", flush=True
     )
 
-    paths = ["tests/recurrence/test_reference.py"] if tiny else DEVICE_TESTS
+    paths = ["tests/recurrence/test_reference.py"] if tiny else [*DEVICE_TESTS, *MODEL_TESTS]
     if subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", "cuda", *paths], cwd=ROOT).returncode:
         sys.exit("The back end fails its tests on this device, so nothing was timed.")
 

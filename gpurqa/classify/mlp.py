@@ -57,8 +57,8 @@ def fit(rows: Rows, how: Fitting) -> Arrays:
     )
     noise *= min(1, len(rows.columns) / NOISE_COLUMNS) ** 0.5
     stop = Event()
-    threads = 1 if how.backend == "cuda" else usable_cores()
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(usable_cores()) as pool:
+        each = map if how.backend == "cuda" else pool.map  # another thread would not be on the chosen GPU
         scatter = Scatter(rows)
         metric = scatter.metric(shrinkage, EMPHASIS)
         weights, offsets = scatter.discriminant()
@@ -72,7 +72,7 @@ def fit(rows: Rows, how: Fitting) -> Arrays:
             return [(metric @ layers[0][0], layers[0][1]), *layers[1:]]
 
         try:
-            members = list(pool.map(train, np.random.default_rng(how.seed).spawn(MEMBERS)))
+            members = list(each(train, np.random.default_rng(how.seed).spawn(MEMBERS)))
         finally:
             stop.set()  # Ctrl-C does not wait for the threads to finish training
 

@@ -50,7 +50,8 @@ def test_text_stays_text_in_a_csv_and_comes_back(tmp_path):
 
 def test_a_csv_saved_again_by_a_spreadsheet_gives_the_same_rows(cruise, tmp_path):
     frame = extract(cruise)
-    text = frame.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False, lineterminator=";\r\n")
+    text = frame.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False, lineterminator="\n")
+    text = text.replace("\n", ";\r\n")
     (tmp_path / "saved.csv").write_bytes(f"{text}{';' * frame.shape[1]}\r\n  \r\n".encode())
     assert_same(open_table(tmp_path / "saved.csv").to_pandas(), frame)
 
