@@ -27,7 +27,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 NOT_RUN = {
     r"^(pip|make) ": "installs packages",
-    r"^python -m benchmarks\.": "is a benchmark",
+    r"^python .*benchmarks": "is a benchmark",
     r"import SLURMCluster": "needs a SLURM cluster",
     r"import LocalCUDACluster": "needs a GPU",
 }
