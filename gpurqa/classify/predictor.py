@@ -52,7 +52,8 @@ class Predictor:
 
     @cached_property
     def identity(self) -> Mapping[str, Any]:
-        return {"model": modelfile.digest(self.model), "unsure_below": self.unsure_below}
+        classes = list(self.model.classes)
+        return {"model": modelfile.digest(self.model), "classes": classes, "unsure_below": self.unsure_below}
 
     @property
     def schema(self) -> pa.Schema:

@@ -35,6 +35,12 @@ class Input:
         """Say what a rerun must have in common with this one. Data in memory is known by its first unit."""
         return self.paths or [f"arrays or rows in memory ({first.fingerprint[:12]})"]
 
+    def has_joined_labels(self) -> bool:
+        """Say whether the input is only tables whose labels came from a file of the user's."""
+        if not self._step or not self._named or not all(map(is_table, self._named)):
+            return False
+        return all((record := open_table(table).record) and record.labels for table in self._named)
+
     def units(self) -> Iterator[Unit | Slice]:
         """List the input in order. There is at least one unit, or this raises."""
         empty = True

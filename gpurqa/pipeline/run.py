@@ -76,7 +76,7 @@ def run(
         settings,
         step.identity if step else None,
         masks=joins.masks is not None,
-        labels=joins.labelling.labels is not None,
+        labels=joins.labelling.labels is not None or given.has_joined_labels(),
     )
     settings = settings or Settings()
     schema = with_record(

@@ -98,7 +98,7 @@ class Record:
             for record in (self, other)
         )
         return found + [
-            f"{name}={mine.get(name)!r}, not {theirs.get(name)!r}"
+            f"{name}={mine.get(name)!r:.80}, not {theirs.get(name)!r:.80}"
             for name in mine | theirs
             if mine.get(name) != theirs.get(name)
         ]

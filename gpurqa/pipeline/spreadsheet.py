@@ -87,7 +87,8 @@ def _parse(path: Path) -> pa.Table:
     with path.open(encoding="utf-8-sig") as file:
         header, start = file.readline(1 << 20), file.read(1 << 16)
     delimiter = max(",;\t", key=header.count)
-    types = dict.fromkeys(catalogue.columns(catalogue.SETS), pa.float64()) | {"predicted": pa.string()}
+    types = dict.fromkeys(catalogue.columns(catalogue.SETS), pa.float64())
+    types |= {"predicted": pa.string(), "confidence": pa.float64(), "unsure": pa.bool_(), "novel": pa.bool_()}
     types |= dict(zip(LEADING.names, LEADING.types, strict=True))
     types["time"] = pa.timestamp("us", "UTC")  # as pandas writes it
     titles = next(reader([header], delimiter=delimiter, skipinitialspace=True))

@@ -1,6 +1,7 @@
 """`inspect`: see what is measured."""
 
 import logging
+from collections.abc import Iterator
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -73,8 +74,13 @@ def inspect(
     if _is_one_image(source):
         source, masks = [source], [masks] if _is_one_image(masks) else masks
     source, given = images_only(source, "inspect"), None if masks is None else Masks(masks)
+    hidden = given.path if given else None  # Masks that lie in the source are not objects.
 
-    if chosen := _only_object(source) if id is None else _find(source, str(id)):
+    if (
+        chosen := _only_object(list_units(source, hidden))
+        if id is None
+        else _find(list_units(source, hidden), str(id))
+    ):
         unit, name = chosen
         items = unit.items()  # The name keeps the unit's files open until the item is loaded.
         item = next(each for each in items if each.id == name)
@@ -85,8 +91,8 @@ def inspect(
         figure = method_figure(shape, parameters, name)
     else:
         if given:
-            given.fingerprint(next(list_units(source)))  # refuses one mask for several images
-        items, total = random_items(source, count, seed)
+            given.fingerprint(next(list_units(source, hidden)))  # refuses one mask for several images
+        items, total = random_items(source, count, seed, hidden)
         cells = [make_cell(item, segmentation, given) for item in items]
         if failed := [f"{cell.id} ({cell.status})" for cell in cells if cell.status is not Status.OK]:
             log.warning("%d of the %d objects drawn failed: %s.", len(failed), len(cells), some(failed))
@@ -101,16 +107,16 @@ def _is_one_image(given: Any) -> bool:
     return not hasattr(given, "columns") and (len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4))
 
 
-def _only_object(source: Any) -> tuple[Unit, str] | None:
-    first = list(islice(((unit, item.id) for unit in list_units(source) for item in unit.items()), 2))
+def _only_object(units: Iterator[Unit]) -> tuple[Unit, str] | None:
+    first = list(islice(((unit, item.id) for unit in units for item in unit.items()), 2))
     if not first:
         raise GpurqaError("there are no objects in the source")
     return first[0] if len(first) == 1 else None
 
 
-def _find(source: Any, wanted: str) -> tuple[Unit, str]:
+def _find(units: Iterator[Unit], wanted: str) -> tuple[Unit, str]:
     by_name, example = [], ""
-    for unit in list_units(source):
+    for unit in units:
         for item in unit.items():
             if item.id == wanted:
                 return unit, item.id

@@ -51,12 +51,12 @@ def viewable(pixels: NDArray[Any], side: int) -> Pixels:
     return np.array(np.dstack([image] * 3) if image.ndim == 2 else image, np.uint8)
 
 
-def random_items(source: Any, count: int, seed: int) -> tuple[Iterator[Item], int]:
+def random_items(source: Any, count: int, seed: int, masks: Path | None = None) -> tuple[Iterator[Item], int]:
     """Draw objects at random, opening only units that may hold one. Also give about how many there are."""
     rng = np.random.default_rng(seed)
     tickets: list[tuple[float, int, Unit]] = []
     total = 0
-    for number, unit in enumerate(list_units(source)):
+    for number, unit in enumerate(list_units(source, masks)):
         drawn = rng.random(unit.count)
         if len(tickets) < count or drawn.min(initial=1) < tickets[-1][0]:
             drawn = drawn[: sum(1 for _ in unit.items())]  # a bin's count includes its empty triggers

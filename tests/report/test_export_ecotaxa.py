@@ -174,6 +174,8 @@ def test_a_folders_name_is_validated_only_on_the_users_word(tmp_path):
     assert annotations(predicted, folder_labels=True) == ["validated a", "validated b"]
     assert annotations(predicted, folder_labels=False) == ["predicted b", "predicted a"]
     assert annotations(predicted, labels=tmp_path / "labels.csv") == ["predicted a", "validated c"]
+    joined = gpurqa.extract(tmp_path / "in", labels=tmp_path / "labels.csv", **FEATURES)
+    assert annotations(joined.assign(predicted="b")) == ["predicted b", "validated c"]
 
 
 def test_subsamples_and_places_survive(tmp_path):

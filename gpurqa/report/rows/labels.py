@@ -28,6 +28,8 @@ class Labels:
     """The labels of a table's rows. Nothing in a folder's name says who sorted it, so only the user can."""
 
     def __init__(self, table: Table, joins: Joins, folder_labels: bool | None) -> None:
+        if table.record and table.record.labels:
+            folder_labels = True  # Every label came from the user's file, even one that is a folder's name.
         self._joins, self._folder_labels = joins, folder_labels
         self._samples = {sample.name for sample in table.samples}
         self._folders: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
@@ -85,7 +87,8 @@ class Labels:
 
 def _class_folders(table: Table, joins: Joins) -> set[str]:
     """Name the folders that are classes. Among them, another name may be a rare class or `unsorted`."""
-    classes: set[str] = set()
+    step = table.record and table.record.step
+    classes: set[str] = set(step.get("classes", ()) if step else ())
     siblings: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     has_folders = {"source", "label"} <= set(table.schema.names)
     for batch in table.batches(["predicted", *("source", "id", "label") * has_folders]):
@@ -103,7 +106,7 @@ def _class_folders(table: Table, joins: Joins) -> set[str]:
         others = sorted(name for name in names - classes if joins.samples.find(name) is None)
         if others and len(others) < len(names & classes):
             raise GpurqaError(
-                f"the folder {others[0]!r} lies among class folders, but no object was predicted to be that. "
+                f"the folder {others[0]!r} lies among class folders, but the model has no such class. "
                 "Give --folder-labels if a person sorted every folder, or --no-folder-labels to use only "
                 "the predictions; or list it in --classes if it is a class, or in --samples if it is not"
             )

@@ -58,7 +58,8 @@ def trace_source(
         def work(unit: Unit) -> _Traced:
             return _trace_unit(unit, segmentation, joins, backend)
 
-        for frame, series in _in_order(pool, work, list_units(source), 2 * threads):
+        units = list_units(source, joins.masks.path if joins.masks else None)
+        for frame, series in _in_order(pool, work, units, 2 * threads):
             frames.append(frame)
             store.writelines(each.tobytes() for each in series)
             state.statuses.update(frame["status"])
