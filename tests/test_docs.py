@@ -10,10 +10,6 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from markdown_it import MarkdownIt
 from PIL import Image
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
 import gpurqa
 from gpurqa.synthetic.coccolith_fields import draw_field
@@ -107,12 +103,10 @@ def test_shell_examples_run_in_order(page, start):
 
 
 @with_examples("python")
-def test_python_examples_run_in_order(page, start, inputs):
+def test_python_examples_run_in_order(page, start):
     blocks = examples(page, "python")
     start("\n".join(blocks))
-    files = sorted(inputs.glob("crops/*/*.png"))[:8] * 2
-    names = {each.__name__: each for each in (gpurqa, GridSearchCV, make_pipeline, StandardScaler, SVC)}
-    names |= {"files": files, "labels": [file.parent.name for file in files]}
+    names = {"gpurqa": gpurqa}
     for block in blocks:
         exec(compile(block, f"an example in {page.name}", "exec"), names)
 
