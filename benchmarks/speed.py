@@ -99,7 +99,7 @@ def single_commands(archive: Path, scratch: Path) -> None:
     with zipfile.ZipFile(archive) as opened:
         small = opened.extract(opened.namelist()[-1], scratch)
     turn = np.linspace(0, 2 * np.pi, 30_000)
-    reach = 1100 + 490 * np.sin(14 * turn) + 100 * np.sin(3 * turn)
+    reach = 1100 + 490 * np.sin(17 * turn) + 100 * np.sin(3 * turn)
     points = (2000 + reach * np.array([np.cos(turn), np.sin(turn)])).T.astype(np.int32)
     cv2.imwrite(scratch / "long.png", cv2.fillPoly(np.zeros((4000, 4000), np.uint8), [points], 200))
 

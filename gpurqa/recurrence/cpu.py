@@ -28,6 +28,9 @@ _BATCH_CELLS = 1 << 27  # keeps batches short enough to share out among cores
 _HUGE_LENGTH = 16_384  # a plot past 32 MiB; two at a time bound the memory, however many cores there are
 _huge_plots = threading.Semaphore(2)
 _thread_limit: int | None = None
+# glibc hands a batch's memory back to the system, and faults it in again for the next, until it has seen a
+# larger block freed. That costs short series a third of their time.
+np.empty(16 << 20, np.uint8)
 _stride = row_stride.py_func  # type: ignore[attr-defined]
 
 
@@ -85,7 +88,7 @@ def _run(batch: Batch, parameters: Parameters, max_runs: int) -> _Counted:
     histograms = np.zeros((5, count, width + 1), np.int64)
     totals = np.zeros((5, count), np.int64)
     bits = _aligned((width + 2) * _stride(width), np.int64)
-    floats = _aligned(64 * parameters.m + columns + 64, np.float32)
+    floats = _aligned(64 * parameters.m + columns + 64 + (width // 32 + 2), np.float32)
     scratch = _aligned(max(SCRATCH_ROWS * (width + 8), 64), np.int64)
     embedding = (parameters.m, parameters.tau, NORMS.index(parameters.norm))
     rules = (parameters.theiler, parameters.circular, max_runs)

@@ -2,7 +2,7 @@
 
 Cells are screened in float32, 64 at a time. The few that lie within its error bound of eps are redone in
 float64, exactly as the definition has it. Only tiles on and below the diagonal are computed; the rest are
-their mirror images.
+their mirror images. On a long, smooth series, the ranges of two stretches of samples settle most tiles whole.
 """
 
 from typing import Any
@@ -51,6 +51,9 @@ def build_plot(
     low, high = _rescale(x, n + (m - 1) * tau, eps, m, norm, scaled)
     for word in range(-stride, (n + 1) * stride):
         bits[word] = 0
+    ranges = pointer(scaled, n + (m - 1) * tau + 64)
+    for first in range(0, n, 64):
+        _find_range(pointer(scaled, first), min(64, n - first) + (m - 1) * tau, pointer(ranges, first >> 5))
     for left in range(0, n, 64):
         for k in range(m):
             for j in range(64):
@@ -58,6 +61,13 @@ def build_plot(
         inside = -1 if left + 64 <= n else (1 << (n - left)) - 1
         for top in range(left, n, 64):
             rows = min(64, n - top)
+            least, most = _tile_totals(pointer(ranges, top >> 5), pointer(ranges, left >> 5), m, norm)
+            if least > high:
+                continue
+            if most < low and rows == 64 and inside == -1:
+                for r in range(64):
+                    bits[(top + r) * stride + (left >> 6)] = bits[(left + r) * stride + (top >> 6)] = -1
+                continue
             for r in range(rows):
                 arguments = (pointer(scaled, top + r), block, m, tau, low, high)
                 if norm == _EUCLIDEAN:
@@ -78,6 +88,26 @@ def build_plot(
                 transpose((tile,))
                 for r in range(64):
                     bits[(left + r) * stride + (top >> 6)] = tile[r]
+
+
+@inner
+def _find_range(values: Pointer, count: int, out: Pointer) -> None:
+    least = most = values[0]
+    for i in range(count):
+        least, most = min(least, values[i]), max(most, values[i])
+    out[0], out[1] = least, most
+
+
+@inner
+def _tile_totals(a: Pointer, b: Pointer, m: int, norm: int) -> tuple[float, float]:
+    """Bound the totals between vectors whose samples lie in two ranges."""
+    least, most = (
+        max(float(a[0] - b[1]), float(b[0] - a[1]), 0.0),
+        max(float(a[1] - b[0]), float(b[1] - a[0])),
+    )
+    if norm == _EUCLIDEAN:
+        least, most = least * least, most * most
+    return (least, most) if norm == _MAXIMUM else (m * least, m * most)
 
 
 @inner

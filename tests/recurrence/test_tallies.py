@@ -146,3 +146,10 @@ def test_the_element_before_a_cpu_buffer_may_be_read(dtype):
     assert [len(buffer) for buffer in buffers] == list(range(1, 200))
     assert all(buffer.ctypes.data % 64 == 0 for buffer in buffers)
     assert all(buffer.ctypes.data > buffer.base.ctypes.data for buffer in buffers)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize("eps", [0.5, 1.0, 2.0, 4.0])
+def test_whole_tiles_of_black_and_white_and_of_ties(norm, eps, backend):
+    stairs = np.repeat([0.0, 0.1, 1.0, 2.0], [140, 70, 135, 70])
+    assert_same_tallies([stairs], Parameters(m=4, tau=1, eps=eps, zscore=False, norm=norm), backend)
