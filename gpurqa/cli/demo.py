@@ -22,7 +22,7 @@ def demo(
     from gpurqa.backends import resolve
 
     backend = resolve(backend)  # before anything is written, which a second try would have to overwrite
-    print("Drawing and measuring 50 each of five shapes. A first run also compiles code.", flush=True)
+    print("Drawing and measuring 50 each of five shapes.", flush=True)
     with watching() as progress:
         from gpurqa.report import demo as shapes
         from gpurqa.report.combinations import PAPER_SHAPES
