@@ -1,6 +1,7 @@
 """The two ways that things go wrong: a request that cannot be met, and an object that cannot be measured."""
 
 from enum import StrEnum
+from numbers import Integral
 
 
 class GpurqaError(ValueError):
@@ -34,3 +35,10 @@ class Unmeasurable(GpurqaError):
 
     def __str__(self) -> str:
         return self.reason
+
+
+def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
+    """Refuse a setting that is not a whole number in its range."""
+    if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
+        allowed = f", {least} or more" if most is None else f" from {least} to {most:,}"
+        raise GpurqaError(f"{name}={value!r} must be a whole number{allowed}")

@@ -4,11 +4,11 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, method
 from gpurqa.classify.folds import Pace, deal, held_out_scores
@@ -17,7 +17,7 @@ from gpurqa.classify.model import Model
 from gpurqa.classify.numerics import in_blocks
 from gpurqa.classify.staged_plan import Stages
 from gpurqa.classify.training import fit_model, fitting, warn_if_singular, with_stages
-from gpurqa.errors import GpurqaError
+from gpurqa.errors import GpurqaError, check_whole
 from gpurqa.pipeline.summary import Progress
 
 MAX_REPEATS = 100
@@ -50,10 +50,14 @@ class Evaluation:
         return fit_model(self.labelled, self.name, self.how, self._held_out)
 
     @cached_property
+    def training_choices(self) -> NDArray[np.intp]:
+        """The place in the classes of what `model` calls each object of its own training set."""
+        return np.asarray(in_blocks(lambda x: self.model.scores(x).argmax(axis=1), self.labelled.rows.x))
+
+    @property
     def training_accuracy(self) -> float:
         """The accuracy of `model` on its own training set, which is optimistic."""
-        rows, model = self.labelled.rows, self.model
-        return float(np.mean(in_blocks(lambda x: model.scores(x).argmax(axis=1), rows.x) == rows.y))
+        return float(np.mean(self.training_choices == self.labelled.rows.y))
 
     @property
     def repeats(self) -> int:
@@ -208,8 +212,7 @@ def evaluate(
         if not str(folds).isdecimal() or int(folds) < 2:
             raise GpurqaError(f"folds={folds!r} must be loo or a whole number, 2 or more")
         folds = int(folds)
-    if not isinstance(repeats, Integral) or not 1 <= repeats <= MAX_REPEATS:
-        raise GpurqaError(f"repeats={repeats!r} must be a whole number from 1 to {MAX_REPEATS}")
+    check_whole("repeats", repeats, 1, MAX_REPEATS)
     if folds == "loo" and repeats > 1:
         raise GpurqaError(f"repeats={repeats} would give the same folds each time with folds=loo")
     labelled = gather(data, features, columns, labels, classes, backend, progress)

@@ -4,7 +4,6 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from gpurqa.classify.folds import Pace, deal, held_out_scores
 from gpurqa.classify.labelled import Data, File, Labelled, gather
 from gpurqa.classify.model import Model
 from gpurqa.classify.staged_plan import Stages, as_stages
-from gpurqa.errors import GpurqaError
+from gpurqa.errors import GpurqaError, check_whole
 from gpurqa.pipeline.summary import Progress
 
 FOLDS = 5
@@ -34,8 +33,7 @@ Split = tuple[NDArray[np.bool_], NDArray[np.bool_]]
 
 def fitting(balanced: bool, seed: int, backend: str) -> Fitting:
     """Check the options that `train` and `evaluate` share."""
-    if not isinstance(seed, Integral) or seed < 0:
-        raise GpurqaError(f"seed={seed!r} must be a whole number, 0 or more")
+    check_whole("seed", seed, 0)
     return Fitting(bool(balanced), int(seed), backends.resolve(backend))
 
 

@@ -18,8 +18,8 @@ def evaluate(
     features: options.Features = None,
     model: model_options.Model = "mlp",
     stages: model_options.Stages = None,
-    folds: Annotated[str, typer.Option(metavar="K|loo", help="Folds, or loo to leave one object out.")] = "5",
-    repeats: Annotated[int, typer.Option(help="How many times to deal the folds afresh.")] = 1,
+    folds: model_options.Folds = "5",
+    repeats: model_options.Repeats = 1,
     balanced: model_options.Balanced = False,
     seed: model_options.Seed = 0,
     as_json: Annotated[

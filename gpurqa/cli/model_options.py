@@ -20,3 +20,5 @@ Balanced = Annotated[
     bool, typer.Option("--balanced", help="Give all classes the same prior, in place of their proportions.")
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Folds = Annotated[str, typer.Option(metavar="K|loo", help="Folds, or loo to leave one object out.")]
+Repeats = Annotated[int, typer.Option(help="How many times to deal the folds afresh.")]

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +23,7 @@ import gpurqa
 from gpurqa.detection import canvas
 from gpurqa.detection.folder import TABLE, Names, staged
 from gpurqa.detection.search import Search, search_field
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.pipeline.manifest import write_json
 from gpurqa.pipeline.spreadsheet import write_csv
 from gpurqa.sources.crops import CROPS, FORMAT_VERSION, MASKS, OVERLAYS, RECORD, Crops, Field, with_mask
@@ -96,8 +95,7 @@ def detect(
     search = Search(min_size, max_size, background, footer, seed)
     if workers is None:
         workers = cv2.getNumberOfCPUs()  # it heeds a container's quota and a job's affinity
-    if not isinstance(workers, Integral) or workers < 1:
-        raise GpurqaError(f"workers={workers!r} must be a whole number, 1 or more")
+    check_whole("workers", workers, 1)
     loaded = _load(fields)
     with (
         nullcontext() if output is None else staged(Path(output).expanduser().resolve(), overwrite) as folder

@@ -1,7 +1,7 @@
 """The search of one field for all its objects."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import cv2
@@ -15,7 +15,7 @@ from gpurqa.detection.found import Floats, Found, as_contour, paint
 from gpurqa.detection.ground import find_ground
 from gpurqa.detection.hammers import find_hammers
 from gpurqa.detection.plates import find_plates
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.outline.grey import MAX_PIXELS, as_image, as_picture
 
 LEAST_SIZE = 16
@@ -45,9 +45,8 @@ class Search:
             )
         if self.background not in ("dark", "light"):
             raise GpurqaError(f"background={self.background!r} must be 'dark' or 'light'")
-        for name, value in (("seed", self.seed), ("footer", self.footer or 0)):
-            if not isinstance(value, Integral) or value < 0:
-                raise GpurqaError(f"{name}={value!r} must be a whole number, 0 or more")
+        check_whole("seed", self.seed, 0)
+        check_whole("footer", self.footer or 0, 0)
 
 
 @dataclass(frozen=True)

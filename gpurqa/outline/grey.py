@@ -83,8 +83,10 @@ def as_picture(image: NDArray[Any]) -> Picture:
 
 
 def eight_bit(picture: Picture) -> NDArray[np.uint8]:
-    """Bring deep grey values to the 8 bits that segmentation works in, stretching a narrow range."""
+    """Give the grey values in the 8 bits that segmentation works in, with a narrow deep range stretched."""
     grey, white = picture.grey, picture.white
+    if white == 255:
+        return grey
     low, high = cv2.minMaxLoc(grey)[:2]
     if np.count_nonzero(grey == int(low)) + np.count_nonzero(grey == int(high)) >= grey.size:
         return (grey > low).view(np.uint8) * np.uint8(255)  # two values stay two

@@ -78,7 +78,7 @@ def find_shape(
 
 
 def _look(picture: Picture) -> tuple[Bytes, Survey]:
-    grey = picture.grey if picture.white == 255 else eight_bit(picture)
+    grey = eight_bit(picture)
     return grey, survey(grey)
 
 

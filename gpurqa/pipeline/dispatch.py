@@ -6,11 +6,10 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 from gpurqa.backends import usable_cores
-from gpurqa.errors import GpurqaError, Status
+from gpurqa.errors import GpurqaError, Status, check_whole
 from gpurqa.pipeline.cluster import LocalWorkers
 from gpurqa.pipeline.tasks import Job, Result, Task
 from gpurqa.pipeline.threads import use_one_thread
@@ -44,10 +43,8 @@ class Compute:
     def __post_init__(self) -> None:
         if len(given := [name for name, value in vars(self).items() if value is not None]) > 1:
             raise GpurqaError(f"{' and '.join(given)} exclude each other; give one")
-        if self.workers is not None and not (
-            isinstance(self.workers, Integral) and 1 <= self.workers <= 1024
-        ):
-            raise GpurqaError(f"workers={self.workers!r} must be a whole number from 1 to 1,024")
+        if self.workers is not None:
+            check_whole("workers", self.workers, 1, 1024)
         if self.client is not None and getattr(self.client, "status", None) not in ("running", "connecting"):
             raise GpurqaError(f"client={self.client!r} must be a distributed.Client that is still open")
 

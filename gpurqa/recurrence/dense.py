@@ -67,7 +67,7 @@ def tally_plot(r: Matrix, width: int, parameters: Parameters) -> Tallies:
     _, first, last = _runs(sheared.T)
     ones = a.astype(np.float32)  # exact, since no entry of A² exceeds N
     walks = ((ones @ ones) * ones).sum(axis=0, dtype=np.float64)
-    eyes = np.zeros(0, np.int64) if refused else _eyes(r, parameters.circular)
+    eyes = np.zeros(0, np.int64) if refused else np.bincount(eye_labels(r, parameters.circular).ravel())[1:]
 
     def histogram(lengths: Counts) -> NDArray[Any]:
         return np.bincount(lengths, minlength=width + 1)[None]
@@ -103,13 +103,13 @@ def _runs(rows: Matrix) -> tuple[Counts, Counts, Counts]:
     return row[::2], edge[::2], edge[1::2]
 
 
-def _eyes(r: Matrix, circular: bool) -> Counts:
+def eye_labels(r: Matrix, circular: bool) -> NDArray[np.int32]:
+    """Number a plot's eyes from 1, joining them across the edges if it is circular. Black cells get 0."""
+    labels: NDArray[np.int32]
     labels, count = ndimage.label(~r)
-    sizes = np.bincount(labels.ravel(), minlength=count + 1)
     if circular:
         seam = np.concatenate([labels[[0, -1]], labels.T[[0, -1]]], axis=1)
         seam = seam[:, seam.all(axis=0)]
         links = sparse.coo_array((np.ones(seam.shape[1]), tuple(seam)), shape=(count + 1, count + 1))
-        _, merged = sparse.csgraph.connected_components(links, directed=False)
-        sizes = np.bincount(merged, weights=sizes).astype(np.int64)
-    return sizes[1:]  # label 0 is the black cells
+        labels = sparse.csgraph.connected_components(links, directed=False)[1][labels]
+    return labels

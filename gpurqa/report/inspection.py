@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Iterator
 from itertools import islice
-from numbers import Integral
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from gpurqa.classify.labelled import some
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.outline.options import Background, Segmentation
 from gpurqa.pipeline.measure import shape_of
 from gpurqa.recurrence.parameters import Parameters
@@ -65,10 +64,8 @@ def inspect(
     matplotlib.figure.Figure
     """
     segmentation, parameters = Segmentation(background, threshold, footer), Parameters(**recurrence)
-    if not isinstance(count, Integral) or not 1 <= count <= MAX_COUNT:
-        raise GpurqaError(f"count={count!r} must be a whole number from 1 to {MAX_COUNT}")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise GpurqaError(f"seed={seed!r} must be a whole number, 0 or more")
+    check_whole("count", count, 1, MAX_COUNT)
+    check_whole("seed", seed, 0)
     if output is not None:
         kind, path = format_of(str(output)), check_file(output, overwrite)
     if _is_one_image(source):
@@ -76,11 +73,9 @@ def inspect(
     source, given = images_only(source, "inspect"), None if masks is None else Masks(masks)
     hidden = given.path if given else None  # Masks that lie in the source are not objects.
 
-    if (
-        chosen := _only_object(list_units(source, hidden))
-        if id is None
-        else _find(list_units(source, hidden), str(id))
-    ):
+    units = list_units(source, hidden)
+    chosen = _only_object(units) if id is None else _find(units, str(id))
+    if chosen:
         unit, name = chosen
         items = unit.items()  # The name keeps the unit's files open until the item is loaded.
         item = next(each for each in items if each.id == name)

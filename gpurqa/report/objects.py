@@ -43,7 +43,7 @@ def load(item: Item) -> NDArray[Any]:
 def viewable(pixels: NDArray[Any], side: int) -> Pixels:
     """Give any image as 8-bit RGB, shrunk until it is at most `side` pixels each way."""
     picture = as_picture(pixels)
-    image: NDArray[Any] = picture.grey if picture.white == 255 else eight_bit(picture)
+    image: NDArray[Any] = eight_bit(picture)
     image = image if picture.colour is None else picture.colour
     if (scale := side / max(image.shape[:2])) < 1:
         size = [max(1, round(length * scale)) for length in image.shape[1::-1]]

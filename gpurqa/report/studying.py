@@ -10,7 +10,6 @@ import pandas as pd
 from gpurqa.classify import lda
 from gpurqa.classify.evaluation import Evaluation, cross_validate, evaluate
 from gpurqa.classify.labelled import Data, File
-from gpurqa.classify.numerics import in_blocks
 from gpurqa.pipeline.summary import Progress
 from gpurqa.report.combinations import COMBINATIONS, WITH_EYES, places, title
 from gpurqa.report.model_page import ROOTS_SHOWN, model_page
@@ -129,7 +128,7 @@ def _tables(result: Evaluation) -> list[pd.DataFrame]:
     important = {"root": trace.index[root], "feature": loadings.index[feature]}
     scores = lda.canonical_scores(model.arrays, rows.x)[:, :ROOTS_SHOWN]
     fitted = np.zeros(result.confusion.shape, np.int64)
-    np.add.at(fitted, (rows.y, in_blocks(lambda x: model.scores(x).argmax(axis=1), rows.x)), 1)
+    np.add.at(fitted, (rows.y, result.training_choices), 1)
     training = pd.DataFrame(fitted, result.confusion.index, result.confusion.columns)
     first = result.predictions.iloc[: len(rows.y)].astype({"label": "string", "predicted": "string"})
     return [

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, sparse
 from scipy.spatial.distance import cdist
 
+from gpurqa.recurrence.dense import eye_labels
 from gpurqa.recurrence.driver import for_each_batch
 from gpurqa.recurrence.inputs import gather
 from gpurqa.recurrence.parameters import Parameters
@@ -46,11 +46,6 @@ def embed(series: NDArray[np.float64], parameters: Parameters, most: int) -> Emb
 
 def label_eyes(plot: NDArray[np.bool_], circular: bool) -> NDArray[np.intp]:
     """Number a plot's eyes from 1, largest first, joining them across the edges. Recurrent cells get 0."""
-    labels, count = ndimage.label(~plot)
-    if circular:
-        seam = np.hstack([labels[[0, -1]], labels.T[[0, -1]]])
-        seam = seam[:, seam.all(axis=0)]
-        links = sparse.coo_array((np.ones(seam.shape[1]), tuple(seam)), shape=(count + 1,) * 2)
-        labels = sparse.csgraph.connected_components(links, directed=False)[1][labels]
+    labels = eye_labels(plot, circular)
     order = np.argsort(-np.bincount(labels[~plot], minlength=labels.max() + 1), kind="stable")
     return np.where(plot, 0, np.argsort(order)[labels] + 1)
