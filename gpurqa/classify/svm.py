@@ -76,8 +76,9 @@ def fit(rows: Rows, how: Fitting) -> Arrays:
         weights[support, first + second - y[support]] = np.abs(to_host(machine.dual_coef_)).ravel()
         offsets[first, second] = to_host(machine.intercept_).item()
 
-    with ThreadPoolExecutor(1 if on_gpu else usable_cores()) as pool:
-        list(pool.map(fit_pair, combinations(range(classes), 2)))
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        each = map if on_gpu else pool.map  # The choice of GPU holds in the calling thread alone.
+        list(each(fit_pair, combinations(range(classes), 2)))
     used = weights.any(axis=1)
     starts: NDArray[np.intp] = np.searchsorted(y[used], np.arange(classes + 1))
     return scatter.transform | {

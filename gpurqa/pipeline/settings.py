@@ -86,7 +86,7 @@ class Record:
                 )
             settings = data["settings"] and Settings.from_json(data["settings"])
             versions = data["measurement_version"], data["gpurqa_version"]
-            return cls(settings, data["step"], data["masks"], *versions, labels=bool(data.get("labels")))
+            return cls(settings, data["step"], data["masks"], *versions, labels=data["labels"])
         except (KeyError, TypeError) as error:
             raise GpurqaError(f"the record of {name} is damaged ({error!r})") from error
 
