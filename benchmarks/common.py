@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from gpurqa.errors import Unmeasurable
+from gpurqa._core.errors import Unmeasurable
 from gpurqa.outline.segment import find_shape
 from gpurqa.pipeline.threads import use_one_thread
 from gpurqa.sources.decode import decode

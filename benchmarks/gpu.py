@@ -17,7 +17,7 @@ import pandas as pd
 
 import gpurqa
 from benchmarks.common import best_time, data_folder, outlines_near
-from gpurqa import backends, gpu
+from gpurqa._core import backends, gpu
 from gpurqa.recurrence import cuda
 from gpurqa.recurrence.batches import prepare
 from gpurqa.recurrence.inputs import gather

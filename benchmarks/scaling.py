@@ -27,7 +27,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from benchmarks.common import data_folder, image_files
-from gpurqa.backends import usable_cores
+from gpurqa._core.backends import usable_cores
 from gpurqa.pipeline.tables import open_table
 from gpurqa.sources.cutting import UNIT_OBJECTS
 

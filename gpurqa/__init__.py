@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 
 if TYPE_CHECKING:
     from gpurqa.classify.evaluation import evaluate as evaluate

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gpurqa import backends
+from gpurqa._core import backends
 
 
 @pytest.fixture(scope="session")

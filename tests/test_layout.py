@@ -12,7 +12,7 @@ from gpurqa.synthetic.shapes import write_shapes
 
 PACKAGE = Path(gpurqa.__file__).parent
 LAYERS = [
-    *("synthetic", "sources", "outline", "recurrence", "features"),
+    *("_core", "synthetic", "sources", "outline", "recurrence", "features"),
     *("pipeline", "classify", "report", "detection", "cli"),
 ]
 

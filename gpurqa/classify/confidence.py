@@ -7,7 +7,7 @@ they can be. A rising curve then maps the best class's odds to how often such a 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace
+from gpurqa._core.arrays import Array, namespace
 from gpurqa.classify.contract import Arrays
 from gpurqa.classify.numerics import softmax
 

@@ -8,11 +8,11 @@ from typing import Any, Protocol, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa import gpu
-from gpurqa.arrays import Array
-from gpurqa.backends import Backend
+from gpurqa._core import gpu
+from gpurqa._core.arrays import Array
+from gpurqa._core.backends import Backend
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.staged_plan import Stages
-from gpurqa.errors import GpurqaError
 
 MODELS = {
     "lda": "lda",

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpurqa._core.errors import GpurqaError, check_whole
 from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, method
 from gpurqa.classify.folds import Pace, deal, held_out_scores
 from gpurqa.classify.labelled import Data, File, Labelled, gather, some
@@ -17,7 +18,6 @@ from gpurqa.classify.model import Model
 from gpurqa.classify.numerics import in_blocks
 from gpurqa.classify.staged_plan import Stages
 from gpurqa.classify.training import fit_model, fitting, warn_if_singular, with_stages
-from gpurqa.errors import GpurqaError, check_whole
 from gpurqa.pipeline.summary import Progress
 
 MAX_REPEATS = 100

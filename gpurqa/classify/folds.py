@@ -12,9 +12,9 @@ from time import monotonic
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import Fitting, Method, Rows
 from gpurqa.classify.numerics import in_blocks
-from gpurqa.errors import GpurqaError
 
 MAX_FOLDS = 5000
 """Each fold is a fit, so this is also the most objects for leave-one-out."""

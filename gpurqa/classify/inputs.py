@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.modelfile import is_model
-from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.tables import Table, is_table, open_table
 
 PIXEL_TOLERANCE = 0.05

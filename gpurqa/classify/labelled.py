@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.classify.contract import Rows
 from gpurqa.classify.inputs import PIXEL_TOLERANCE, feature_matrix, one_table
-from gpurqa.errors import GpurqaError, Status
 from gpurqa.features import catalogue
 from gpurqa.pipeline.api import extract_to
 from gpurqa.pipeline.joins import Joins

@@ -5,10 +5,10 @@ import os
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, to_host
+from gpurqa._core.arrays import Array, to_host
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import Arrays, Fitting, Rows
 from gpurqa.classify.numerics import class_means, degrees_of_freedom
-from gpurqa.errors import GpurqaError
 
 TOLERANCE = 1e-4
 """Directions with less within-class deviation than this, in standardised columns, are collinear."""

@@ -6,8 +6,8 @@ from threading import Event
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, to_host
-from gpurqa.backends import usable_cores
+from gpurqa._core.arrays import Array, to_host
+from gpurqa._core.backends import usable_cores
 from gpurqa.classify import network, transform
 from gpurqa.classify.contract import Arrays, Fitting, Rows
 from gpurqa.classify.scatter import Scatter

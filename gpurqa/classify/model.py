@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpurqa.arrays import Array, namespace
+from gpurqa._core.arrays import Array, namespace
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify import confidence, lda, novelty, staged
 from gpurqa.classify.contract import Arrays, method
 from gpurqa.classify.numerics import BLOCK_ROWS, in_blocks
 from gpurqa.classify.staged_plan import Stages
-from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.settings import Record
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 import gpurqa
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import MODELS
 from gpurqa.classify.model import Model
-from gpurqa.errors import GpurqaError
 from gpurqa.pipeline.manifest import replacing
 from gpurqa.pipeline.settings import Record
 

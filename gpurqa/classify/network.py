@@ -12,7 +12,7 @@ from threading import Event
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace
+from gpurqa._core.arrays import Array, namespace
 from gpurqa.classify.numerics import softmax
 
 HIDDEN_LAYERS = 2

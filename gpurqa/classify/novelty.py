@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace
+from gpurqa._core.arrays import Array, namespace
 from gpurqa.classify import transform
 from gpurqa.classify.contract import Arrays, Rows
 from gpurqa.classify.numerics import in_blocks, squared_distances

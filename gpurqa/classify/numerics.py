@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace
-from gpurqa.errors import GpurqaError
+from gpurqa._core.arrays import Array, namespace
+from gpurqa._core.errors import GpurqaError
 
 BLOCK_ROWS = 1024
 """Rows handled at once, so that temporary arrays stay small whatever the table's size."""

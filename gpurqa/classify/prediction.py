@@ -6,11 +6,11 @@ from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.inputs import open_tables
 from gpurqa.classify.model import Model
 from gpurqa.classify.modelfile import load_model
 from gpurqa.classify.predictor import UNSURE_BELOW, Predictor, check_pixel_size
-from gpurqa.errors import GpurqaError
 from gpurqa.features import catalogue
 from gpurqa.pipeline.dispatch import Compute
 from gpurqa.pipeline.joins import Joins

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpurqa.arrays import to_host
-from gpurqa.backends import Backend
+from gpurqa._core.arrays import to_host
+from gpurqa._core.backends import Backend
+from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.classify import modelfile
 from gpurqa.classify.contract import Fitting
 from gpurqa.classify.inputs import PIXEL_TOLERANCE, feature_matrix
 from gpurqa.classify.model import Model
-from gpurqa.errors import GpurqaError, Status
 from gpurqa.pipeline.schema import LEADING
 
 UNSURE_BELOW = 0.7

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify import transform
 from gpurqa.classify.contract import Rows
 from gpurqa.classify.numerics import class_means, degrees_of_freedom, in_blocks
-from gpurqa.errors import GpurqaError
 
 SAMPLE_ROWS = 50_000
 """The most rows behind the within-class covariance."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpurqa.arrays import Array
+from gpurqa._core.arrays import Array
 from gpurqa.classify import transform
 from gpurqa.classify.contract import Arrays, Fitting, Rows
 from gpurqa.classify.scatter import Scatter

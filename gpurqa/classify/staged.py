@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace
+from gpurqa._core.arrays import Array, namespace
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify import lda
 from gpurqa.classify.contract import Arrays, Fitting, Rows
 from gpurqa.classify.numerics import degrees_of_freedom
 from gpurqa.classify.staged_plan import FIRST, Stages
 from gpurqa.classify.staged_search import choose_features, find_groups
-from gpurqa.errors import GpurqaError
 
 
 class _Stage(NamedTuple):

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace, to_host
-from gpurqa.backends import Backend, usable_cores
+from gpurqa._core.arrays import Array, namespace, to_host
+from gpurqa._core.backends import Backend, usable_cores
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify import transform
 from gpurqa.classify.contract import Arrays, Fitting, Rows
 from gpurqa.classify.numerics import in_blocks, squared_distances
 from gpurqa.classify.scatter import Scatter
-from gpurqa.errors import GpurqaError
 
 MAX_ROWS = 50_000
 """Fitting takes time with the square of the rows or worse, and predicting with their number."""

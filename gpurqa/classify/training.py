@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa import backends
+from gpurqa._core import backends
+from gpurqa._core.errors import GpurqaError, check_whole
 from gpurqa.classify import confidence, modelfile, novelty
 from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, Rows, method
 from gpurqa.classify.folds import Pace, deal, held_out_scores
 from gpurqa.classify.labelled import Data, File, Labelled, gather
 from gpurqa.classify.model import Model
 from gpurqa.classify.staged_plan import Stages, as_stages
-from gpurqa.errors import GpurqaError, check_whole
 from gpurqa.pipeline.summary import Progress
 
 FOLDS = 5

@@ -8,7 +8,7 @@ an origin in the middle draws in two heavy tails, and a great width changes noth
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace
+from gpurqa._core.arrays import Array, namespace
 from gpurqa.classify.contract import Arrays
 
 SAMPLE_ROWS, SEARCH_ROWS = 20_000, 4000

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.classify.inputs import feature_matrix
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.features import catalogue
 from gpurqa.outline.options import Background
 from gpurqa.pipeline.api import extract_to

@@ -19,7 +19,7 @@ def demo(
 ) -> None:
     """Draw the paper's five shapes, measure them, and study how well they classify."""
     start_no_idle_threads()
-    from gpurqa.backends import resolve
+    from gpurqa._core.backends import resolve
 
     backend = resolve(backend)  # before anything is written, which a second try would have to overwrite
     print("Drawing and measuring 50 each of five shapes.", flush=True)

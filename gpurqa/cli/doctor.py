@@ -15,7 +15,7 @@ def doctor() -> None:
 
     import cv2
 
-    from gpurqa import backends, gpu
+    from gpurqa._core import backends, gpu
     from gpurqa.features.selfcheck import differences
 
     print(f"gpurqa {gpurqa.__version__}, Python {platform.python_version()}, {platform.platform()}")

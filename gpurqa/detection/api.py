@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 import gpurqa
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.detection import canvas
 from gpurqa.detection.folder import TABLE, Names, staged
 from gpurqa.detection.search import Search, search_field
-from gpurqa.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.pipeline.manifest import write_json
 from gpurqa.pipeline.spreadsheet import write_csv
 from gpurqa.sources.crops import CROPS, FORMAT_VERSION, MASKS, OVERLAYS, RECORD, Crops, Field, with_mask

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gpurqa.errors import GpurqaError, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Unmeasurable
 from gpurqa.sources.crops import CROPS, MASKS, OVERLAYS, RECORD, read_fields
 from gpurqa.sources.images import SUFFIXES
 

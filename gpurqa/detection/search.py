@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.detection.databar import scene_rows
 from gpurqa.detection.edges import Edges
 from gpurqa.detection.ellipses import find_ellipses
@@ -15,7 +16,6 @@ from gpurqa.detection.found import Floats, Found, as_contour, paint
 from gpurqa.detection.ground import find_ground
 from gpurqa.detection.hammers import find_hammers
 from gpurqa.detection.plates import find_plates
-from gpurqa.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.outline.grey import MAX_PIXELS, as_image, as_picture
 
 LEAST_SIZE = 16

@@ -5,8 +5,8 @@ from importlib import import_module
 
 import numpy as np
 
-from gpurqa.backends import Backend
-from gpurqa.errors import GpurqaError, Status
+from gpurqa._core.backends import Backend
+from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.features.featureset import Measured, PatchMeasurer
 from gpurqa.outline.shape import Shape
 from gpurqa.recurrence.parameters import Parameters

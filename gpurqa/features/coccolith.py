@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpurqa import gpu
-from gpurqa.backends import Backend
+from gpurqa._core import gpu
+from gpurqa._core.backends import Backend
 from gpurqa.features import coccolith_interior, coccolith_shape
 from gpurqa.features.featureset import Measured, Measurer
 from gpurqa.outline.shape import Shape

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace, to_host
+from gpurqa._core.arrays import Array, namespace, to_host
 from gpurqa.features.coccolith_shape import Ellipses
 from gpurqa.outline.shape import Shape
 

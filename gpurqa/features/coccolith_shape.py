@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.jit import jit
 from gpurqa.features.patch import Floats, resample
-from gpurqa.jit import jit
 from gpurqa.outline.shape import Shape
 
 COLUMNS = (

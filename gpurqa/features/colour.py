@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.jit import inner, jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import Floats, Patch
 from gpurqa.features.summaries import deviation, quantile, ratio
-from gpurqa.jit import inner, jit
 
 _NAMES = ("mean", "sd", "p10", "p50", "p90", "slope", "core", "rough")
 _BINS = 512

@@ -14,10 +14,10 @@ import math
 
 import numpy as np
 
+from gpurqa._core.jit import jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import LOOP_POINTS, Floats, Patch
 from gpurqa.features.summaries import amplitude, deviation
-from gpurqa.jit import jit
 
 _SPANS = (2, 4, 8, 16)
 _HARMONICS = 4

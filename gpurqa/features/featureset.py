@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.backends import Backend
-from gpurqa.errors import Status
+from gpurqa._core.backends import Backend
+from gpurqa._core.errors import Status
 from gpurqa.outline.shape import Shape
 from gpurqa.recurrence.parameters import Parameters
 

@@ -10,10 +10,10 @@ import math
 
 import numpy as np
 
+from gpurqa._core.jit import jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import LOOP_POINTS, Floats, Patch
 from gpurqa.features.summaries import amplitude, deviation, harmonic, ratio
-from gpurqa.jit import jit
 
 _RADIAL, _COMPLEX = 10, 4
 

@@ -9,10 +9,10 @@ c is the contrast, B less the ground, over all pieces of the object.
 
 import numpy as np
 
+from gpurqa._core.jit import jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import Floats, Image, Patch
 from gpurqa.features.summaries import deviation, quantile
-from gpurqa.jit import jit
 
 _PERCENTS = (1, 10, 25, 50, 75, 90, 99)
 _SHELLS, _BINS = 5, 256

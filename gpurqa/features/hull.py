@@ -14,10 +14,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.jit import jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import Floats, Patch
 from gpurqa.features.summaries import deviation
-from gpurqa.jit import jit
 
 _DEEPEST = 3
 

@@ -14,10 +14,10 @@ import math
 
 import numpy as np
 
+from gpurqa._core.jit import inner, jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import Floats, Image, Patch, Pose, Region
 from gpurqa.features.summaries import deviation, ratio
-from gpurqa.jit import inner, jit
 
 _LEVELS = 5
 _NAMES = ("area", "edge", "pieces", "holes", "largest", "length", "width")

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpurqa.backends import Backend
+from gpurqa._core.backends import Backend
 from gpurqa.features.curvature import bulges
 from gpurqa.features.featureset import Measured, Measurer
 from gpurqa.features.patch import LOOP_POINTS, Patch

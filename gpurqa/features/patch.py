@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.jit import jit
+from gpurqa._core.jit import jit
 from gpurqa.outline.shape import Shape
 
 Image = NDArray[np.float32]

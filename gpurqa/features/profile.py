@@ -14,10 +14,10 @@ For each station:
 
 import numpy as np
 
+from gpurqa._core.jit import jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import Floats, Image, Patch, Pose, Region
 from gpurqa.features.summaries import deviation, ratio
-from gpurqa.jit import jit
 
 _STATIONS, _REACH = 6, 2.2
 _NAMES = ("area", "grey", "width", "reach", "rough")

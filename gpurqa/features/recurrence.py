@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpurqa.backends import Backend
+from gpurqa._core.backends import Backend
 from gpurqa.features.featureset import Measured, Measurer
 from gpurqa.outline.shape import Shape
 from gpurqa.recurrence.driver import measure_series

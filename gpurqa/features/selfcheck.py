@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import to_host
-from gpurqa.backends import Backend
+from gpurqa._core.arrays import to_host
+from gpurqa._core.backends import Backend
 from gpurqa.features import catalogue
 from gpurqa.outline.segment import find_shape
 from gpurqa.recurrence.driver import measure_series, plot_series

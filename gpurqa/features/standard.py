@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.backends import Backend
+from gpurqa._core.backends import Backend
 from gpurqa.features.featureset import Measured, Measurer
 from gpurqa.outline.shape import Shape
 from gpurqa.recurrence.parameters import Parameters

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.jit import inner, jit
 from gpurqa.features.standard import LEVELS, ORDERS, Floats, Sums
-from gpurqa.jit import inner, jit
 from gpurqa.outline.shape import Shape
 
 Outline = NDArray[np.int32]

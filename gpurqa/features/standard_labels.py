@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa import gpu
-from gpurqa.arrays import to_host
-from gpurqa.backends import Backend
+from gpurqa._core import gpu
+from gpurqa._core.arrays import to_host
+from gpurqa._core.backends import Backend
 from gpurqa.features.standard import LEVELS, ORDERS, Sums
 from gpurqa.outline.shape import Shape
 

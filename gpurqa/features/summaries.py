@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from gpurqa._core.jit import inner
 from gpurqa.features.patch import LOOP_POINTS, Floats
-from gpurqa.jit import inner
 
 COSINES = np.cos(2 * np.pi * np.arange(LOOP_POINTS) / LOOP_POINTS)
 SINES = np.sin(2 * np.pi * np.arange(LOOP_POINTS) / LOOP_POINTS)

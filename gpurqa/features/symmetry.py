@@ -13,10 +13,10 @@ import math
 
 import numpy as np
 
+from gpurqa._core.jit import jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import LOOP_POINTS, Floats, Image, Patch, Pose
 from gpurqa.features.summaries import COSINES, SINES, amplitude
-from gpurqa.jit import jit
 
 _RINGS, _ANGLES, _HARMONICS = 5, 64, 7
 _SPACING = 0.5

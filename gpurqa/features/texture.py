@@ -17,10 +17,10 @@ import math
 
 import numpy as np
 
+from gpurqa._core.jit import jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import OCTAVES, Floats, Image, Patch, Pose, Region
 from gpurqa.features.summaries import ratio
-from gpurqa.jit import jit
 
 _ZONE = ("slope", "rough", "ridge", "spot", "groove", "pit", "along", "radial")
 _NAMES = (*(f"{zone}_{name}" for zone in ("in", "edge") for name in _ZONE), *(f"lbp{k}" for k in range(9)))

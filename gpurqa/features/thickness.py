@@ -13,10 +13,10 @@ import math
 
 import numpy as np
 
+from gpurqa._core.jit import jit
 from gpurqa.features.featureset import PatchMeasurer
 from gpurqa.features.patch import Floats, Image, Patch, Pose
 from gpurqa.features.summaries import deviation, quantile
-from gpurqa.jit import jit
 
 _PERCENTS = (10, 25, 50, 75, 90)
 _BINS = 64

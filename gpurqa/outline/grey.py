@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 
 MAX_PIXELS = 100_000_000
 _LEAST_RANGE = 100  # levels that a deep image spans at least, once reduced to 8 bits

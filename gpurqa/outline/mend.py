@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpurqa.jit import jit
+from gpurqa._core.jit import jit
 from gpurqa.outline.pieces import EIGHT, ONE, PIECE, ROW, SIZE, START, STOP, ZERO, Bytes, label, paint
 
 _MAX_GAP = 20

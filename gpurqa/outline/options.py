@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, get_args
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 
 Background = Literal["auto", "dark", "light"]
 

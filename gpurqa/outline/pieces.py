@@ -7,7 +7,7 @@ An index cast to unsigned spares Numba's test for negative ones, which lets the 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.jit import inner, jit
+from gpurqa._core.jit import inner, jit
 
 Bytes = NDArray[np.uint8]
 ROW, START, STOP, PIECE, SIZE = range(5)

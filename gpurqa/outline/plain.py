@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from gpurqa.jit import inner, jit
+from gpurqa._core.jit import inner, jit
 from gpurqa.outline.pieces import Bytes
 from gpurqa.outline.survey import Survey, border, median, survey
 

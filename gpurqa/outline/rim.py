@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.jit import jit
+from gpurqa._core.jit import jit
 from gpurqa.outline.pieces import Bytes
 
 _SIDE = 96  # the picture is resampled to this square

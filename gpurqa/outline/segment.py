@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.outline.foreground import find_object
 from gpurqa.outline.grey import Picture, as_image, as_mask, as_picture, eight_bit
 from gpurqa.outline.marks import find_marks, paint_out

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.jit import inner, jit
+from gpurqa._core.jit import inner, jit
 from gpurqa.outline.pieces import Bytes
 
 MIN_BAR = 7  # pixels in the shortest scale bar

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpurqa.errors import Status, Unmeasurable
-from gpurqa.jit import jit
+from gpurqa._core.errors import Status, Unmeasurable
+from gpurqa._core.jit import jit
 from gpurqa.outline.grey import as_mask
 from gpurqa.outline.pieces import Bytes, keep_object
 

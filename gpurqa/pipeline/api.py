@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from gpurqa.errors import Status
+from gpurqa._core.errors import Status
 from gpurqa.features import catalogue
 from gpurqa.outline.options import Background, Segmentation
 from gpurqa.pipeline.dispatch import Compute

@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline.manifest import write_json
 from gpurqa.pipeline.output import Output, claim
 from gpurqa.pipeline.schema import to_attrs

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gpurqa.backends import usable_cores
-from gpurqa.errors import GpurqaError, Status, check_whole
+from gpurqa._core.backends import usable_cores
+from gpurqa._core.errors import GpurqaError, Status, check_whole
 from gpurqa.pipeline.cluster import LocalWorkers
 from gpurqa.pipeline.tasks import Job, Result, Task
 from gpurqa.pipeline.threads import use_one_thread

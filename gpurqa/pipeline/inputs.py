@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline.slices import Slice, list_slices
 from gpurqa.pipeline.step import Step
 from gpurqa.pipeline.tables import is_table, open_table

@@ -8,7 +8,7 @@ from datetime import datetime
 from numbers import Real
 from typing import Any
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline.parts import digest
 from gpurqa.pipeline.tables import Table
 from gpurqa.sources import annotations

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from gpurqa.errors import Status
+from gpurqa._core.errors import Status
 from gpurqa.pipeline import parts
 from gpurqa.pipeline.output import Output
 from gpurqa.pipeline.settings import Record

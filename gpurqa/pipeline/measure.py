@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gpurqa import gpu
-from gpurqa.backends import Backend
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core import gpu
+from gpurqa._core.backends import Backend
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.features import catalogue
 from gpurqa.outline.options import Segmentation
 from gpurqa.outline.segment import find_shape

@@ -15,7 +15,7 @@ import locket
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline import journal, parts
 from gpurqa.pipeline.manifest import MANIFEST, SAMPLES, Manifest, replacing, sync_folder, write_json
 from gpurqa.pipeline.schema import with_record

@@ -16,7 +16,7 @@ import cloudpickle
 from distributed import Client, Future, KilledWorker, Security, Variable
 from distributed.comm.addressing import resolve_address
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline import worker
 from gpurqa.pipeline.cluster import LocalWorkers, quieten_dask
 from gpurqa.pipeline.tasks import Job, Result, Task

@@ -10,8 +10,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gpurqa import backends
-from gpurqa.errors import GpurqaError
+from gpurqa._core import backends
+from gpurqa._core.errors import GpurqaError
 from gpurqa.features import catalogue
 from gpurqa.pipeline import destination
 from gpurqa.pipeline.cluster import scratch_folder

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import gpurqa
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.features import catalogue
 from gpurqa.outline.options import Segmentation
 from gpurqa.recurrence.parameters import Parameters

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpurqa.errors import GpurqaError, Status
+from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.pipeline.parts import digest
 from gpurqa.pipeline.schema import LEADING
 from gpurqa.pipeline.tables import BATCH_ROWS, Table, unreadable

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.features import catalogue
 from gpurqa.pipeline.manifest import replacing
 from gpurqa.pipeline.schema import LEADING

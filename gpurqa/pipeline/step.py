@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from gpurqa.backends import Backend
+from gpurqa._core.backends import Backend
 
 
 class Step(Protocol):

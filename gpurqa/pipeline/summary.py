@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpurqa.errors import Status
+from gpurqa._core.errors import Status
 from gpurqa.pipeline.tables import Table, open_table
 
 

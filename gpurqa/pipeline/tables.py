@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline.manifest import MANIFEST, SAMPLES, Manifest
 from gpurqa.pipeline.parts import NAME
 from gpurqa.pipeline.schema import LEADING, attrs_of, from_attrs, to_attrs

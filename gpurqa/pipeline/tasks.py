@@ -11,9 +11,9 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 
-from gpurqa import backends, gpu
-from gpurqa.backends import Backend
-from gpurqa.errors import Status
+from gpurqa._core import backends, gpu
+from gpurqa._core.backends import Backend
+from gpurqa._core.errors import Status
 from gpurqa.features import catalogue
 from gpurqa.pipeline import columns, journal, parts
 from gpurqa.pipeline.joins import Joins

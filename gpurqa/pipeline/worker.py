@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import gpurqa
-from gpurqa import gpu
-from gpurqa.errors import GpurqaError
+from gpurqa._core import gpu
+from gpurqa._core.errors import GpurqaError
 
 if TYPE_CHECKING:
     from gpurqa.pipeline.tasks import Job

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpurqa import backends
-from gpurqa.arrays import Array, namespace, to_host
-from gpurqa.errors import GpurqaError
+from gpurqa._core import backends
+from gpurqa._core.arrays import Array, namespace, to_host
+from gpurqa._core.errors import GpurqaError
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.batches import plot_sizes
 from gpurqa.recurrence.driver import load_engine, measure_series, plot_series

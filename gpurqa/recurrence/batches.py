@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, namespace, to_host
-from gpurqa.errors import GpurqaError
+from gpurqa._core.arrays import Array, namespace, to_host
+from gpurqa._core.errors import GpurqaError
 from gpurqa.recurrence.parameters import MAX_MAGNITUDE, Parameters
 from gpurqa.recurrence.rate import with_rate
 from gpurqa.recurrence.tallies import Batch, Engine

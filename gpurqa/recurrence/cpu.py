@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import to_host
-from gpurqa.backends import usable_cores
-from gpurqa.jit import jit
+from gpurqa._core.arrays import to_host
+from gpurqa._core.backends import usable_cores
+from gpurqa._core.jit import jit
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.cpu_eyes import SCRATCH_ROWS, find_eyes
 from gpurqa.recurrence.cpu_lines import census, clear_band, count_columns, count_diagonals

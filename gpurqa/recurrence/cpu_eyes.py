@@ -6,7 +6,7 @@ then given a mirror image. On the torus, the top of the triangle borders the mir
 In `forest`, a root holds minus its region's size, and any other node holds its parent.
 """
 
-from gpurqa.jit import inner
+from gpurqa._core.jit import inner
 from gpurqa.recurrence.cpu_lines import append_ones, shifted
 from gpurqa.recurrence.cpu_plot import Pointer, row_stride
 from gpurqa.recurrence.simd import pointer

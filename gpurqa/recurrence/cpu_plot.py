@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurqa.jit import inner
+from gpurqa._core.jit import inner
 from gpurqa.recurrence.parameters import NORMS
 from gpurqa.recurrence.simd import (
     LANES,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gpurqa import gpu
-from gpurqa.arrays import Array
+from gpurqa._core import gpu
+from gpurqa._core.arrays import Array
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.parameters import NORMS, Parameters
 from gpurqa.recurrence.tallies import Batch, Tallies

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
-from gpurqa.arrays import to_host
+from gpurqa._core.arrays import to_host
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.parameters import Parameters
 from gpurqa.recurrence.tallies import Batch, Tallies

@@ -8,9 +8,9 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.arrays import Array, to_host
-from gpurqa.backends import Backend
-from gpurqa.errors import GpurqaError, Status
+from gpurqa._core.arrays import Array, to_host
+from gpurqa._core.backends import Backend
+from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.recurrence.batches import Chunk, Indices, buckets, plot_sizes, prepare
 from gpurqa.recurrence.inputs import SeriesSet
 from gpurqa.recurrence.measures import MEASURES, measures

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpurqa.arrays import Array, namespace, to_host
-from gpurqa.errors import GpurqaError
+from gpurqa._core.arrays import Array, namespace, to_host
+from gpurqa._core.errors import GpurqaError
 from gpurqa.recurrence.batches import Chunk, Indices
 
 _CHUNK_SAMPLES = 1 << 23  # 64 MiB, moved to a GPU in one transfer

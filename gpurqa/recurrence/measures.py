@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpurqa.arrays import Array, namespace
+from gpurqa._core.arrays import Array, namespace
 from gpurqa.recurrence.parameters import MAX_LENGTH, Parameters
 from gpurqa.recurrence.tallies import Tallies
 

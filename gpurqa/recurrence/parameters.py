@@ -5,7 +5,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 
 NORMS = ("euclidean", "maximum", "manhattan")
 

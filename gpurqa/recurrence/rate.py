@@ -6,7 +6,7 @@ diagonal is black. Back ends only count black cells, so they all find the same p
 
 from itertools import count
 
-from gpurqa.arrays import Array, namespace
+from gpurqa._core.arrays import Array, namespace
 from gpurqa.recurrence.parameters import MAX_MAGNITUDE, Parameters
 from gpurqa.recurrence.tallies import Batch, Engine
 

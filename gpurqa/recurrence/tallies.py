@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from gpurqa.arrays import Array
+from gpurqa._core.arrays import Array
 from gpurqa.recurrence.parameters import Parameters
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline.manifest import replacing
 from gpurqa.pipeline.spreadsheet import write_csv
 from gpurqa.pipeline.summary import Progress

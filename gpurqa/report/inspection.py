@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.classify.labelled import some
-from gpurqa.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.outline.options import Background, Segmentation
 from gpurqa.pipeline.measure import shape_of
 from gpurqa.recurrence.parameters import Parameters

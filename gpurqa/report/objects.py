@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.outline.grey import as_image, as_picture, eight_bit
 from gpurqa.pipeline.tables import is_table
 from gpurqa.sources.listing import list_units

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline.manifest import replacing, write_json
 from gpurqa.pipeline.spreadsheet import write_csv
 from gpurqa.report.figures import SIGNATURE

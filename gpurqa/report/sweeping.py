@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpurqa.backends import Backend, usable_cores
+from gpurqa._core.backends import Backend, usable_cores
+from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.folds import Folds, deal
 from gpurqa.classify.labelled import Labelled, some
 from gpurqa.classify.training import fitting
-from gpurqa.errors import GpurqaError
 from gpurqa.outline.options import Background, Segmentation
 from gpurqa.pipeline.dispatch import Compute
 from gpurqa.pipeline.joins import Joins

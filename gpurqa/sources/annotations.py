@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any, TypeVar
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.sources import values
 from gpurqa.sources.ecotaxa_columns import annotation_status
 from gpurqa.sources.images import SUFFIXES

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.cutting import UNIT_BYTES, UNIT_OBJECTS, Cutter, fingerprint
 from gpurqa.sources.folders import Folder, Format, Place, Refused
 from gpurqa.sources.images import SUFFIXES, load_image

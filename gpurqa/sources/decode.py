@@ -9,7 +9,7 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 
 MAX_PIXELS = 100_000_000
 

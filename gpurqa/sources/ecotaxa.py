@@ -8,7 +8,7 @@ from functools import cache, lru_cache, partial
 from itertools import islice, pairwise
 from typing import IO, Any
 
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources import ecotaxa_columns as columns
 from gpurqa.sources.cutting import Cutter, fingerprint
 from gpurqa.sources.folders import Folder, Format, Place, Refused

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.cutting import fingerprint
 from gpurqa.sources.stores import Files, Tree, as_text
 from gpurqa.sources.units import Item, Unit

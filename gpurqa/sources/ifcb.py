@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.cutting import fingerprint
 from gpurqa.sources.decode import check_size
 from gpurqa.sources.folders import Folder, Format, Place, Refused, fail

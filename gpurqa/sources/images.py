@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.sources.cutting import Cutter, fingerprint
 from gpurqa.sources.decode import check_size, decode
 from gpurqa.sources.folders import Folder, Format, Place

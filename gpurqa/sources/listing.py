@@ -10,7 +10,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from gpurqa.errors import GpurqaError, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Unmeasurable
 from gpurqa.sources import crops, ecotaxa, ifcb, images, loki
 from gpurqa.sources.decode import is_image
 from gpurqa.sources.folders import Folder, Format, Place, Refused

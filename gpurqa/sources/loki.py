@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.cutting import fingerprint
 from gpurqa.sources.folders import Folder, Place, fail
 from gpurqa.sources.images import SUFFIXES, Images, ImageUnit

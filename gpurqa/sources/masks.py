@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources.cutting import fingerprint
 from gpurqa.sources.ifcb import BIN
 from gpurqa.sources.images import SUFFIXES, array_fingerprint, as_images, load_image

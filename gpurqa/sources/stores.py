@@ -13,7 +13,7 @@ from typing import IO, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 
 MAX_FILE_BYTES = 512 * 2**20
 """The most that is read into memory as one file."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from operator import itemgetter
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 
 HEADER_LINES = 50
 """The header is among this many first lines."""

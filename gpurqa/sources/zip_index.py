@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import IO
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.stores import SIZE, Files, Tree, is_hidden, read_error
 from gpurqa.sources.zips import MAX_NESTING, Zip, damaged
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 
 #: Each class's objects per ml at its peak, the depth of that peak in m, and the layer's half-width in m.
 LAYERS = {

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import gpurqa
-from gpurqa import gpu
+from gpurqa._core import gpu
 from gpurqa.classify import mlp
 from gpurqa.classify.contract import Fitting
 from tests.classify.helpers import as_rows, as_table, blobs

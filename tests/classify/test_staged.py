@@ -6,7 +6,7 @@ import pytest
 
 import gpurqa
 from gpurqa import GpurqaError, Stages
-from gpurqa.arrays import to_host
+from gpurqa._core.arrays import to_host
 from gpurqa.classify import lda, staged
 from gpurqa.classify.contract import Fitting
 from gpurqa.classify.staged_plan import as_stages

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from gpurqa import gpu
+from gpurqa._core import gpu
 from gpurqa.recurrence.cuda import KERNELS
 from tests.cuda import simulator
 

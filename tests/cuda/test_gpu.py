@@ -5,13 +5,13 @@ from textwrap import dedent
 
 import pytest
 
-from gpurqa import gpu
+from gpurqa._core import gpu
 from tests.cuda import simulator
 
 
 def printed(code, **options):
     done = simulator.python(
-        "-c", "from gpurqa import backends, gpu\n" + dedent(code), sanitize=False, **options
+        "-c", "from gpurqa._core import backends, gpu\n" + dedent(code), sanitize=False, **options
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpurqa
-from gpurqa import gpu
+from gpurqa._core import gpu
 from gpurqa.recurrence import cuda, dense
 from gpurqa.recurrence.parameters import NORMS, Parameters
 from gpurqa.recurrence.tallies import Batch

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gpurqa
-from gpurqa import gpu
+from gpurqa._core import gpu
 from gpurqa.classify import lda
 from tests.classify.helpers import as_table, blobs
 

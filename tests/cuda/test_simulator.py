@@ -9,7 +9,7 @@ from tests.cuda import simulator
 
 RUN = """
 import sys, cupy, numpy as np
-from gpurqa import gpu
+from gpurqa._core import gpu
 code = 'extern "C" __global__ void k(int* out) { __shared__ int s[THREADS]; int t = threadIdx.x; %s }'
 out = cupy.zeros(128, np.int32)
 gpu.launch(cupy.RawModule(code=code % sys.argv[1], options=gpu.OPTIONS).get_function("k"), 128, out)
@@ -101,7 +101,7 @@ REFUSED = [
 def test_the_stand_in_refuses_what_cupy_refuses_or_misreads():
     code = """
 import sys, cupy, numpy as np
-from gpurqa import gpu
+from gpurqa._core import gpu
 from gpurqa.recurrence.cuda import KERNELS
 x, one, sums = cupy.ones(4), np.int32(1), gpu.kernel(KERNELS, "ordered_sums")
 assert cupy.empty(4, np.int64).all()

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from gpurqa.errors import Unmeasurable
+from gpurqa._core.errors import Unmeasurable
 from gpurqa.outline.segment import find_shape
 from tests.outline.drawing import copepod, jpeg, overlap, photograph
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.outline.segment import find_shape
 from tests.outline.drawing import copepod, draw_scale, jpeg, overlap, photograph, with_footer
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.outline.options import Segmentation
 from gpurqa.outline.segment import find_shape
 from tests.outline.drawing import copepod, overlap, photograph, with_footer

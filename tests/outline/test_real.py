@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from gpurqa.errors import Unmeasurable
+from gpurqa._core.errors import Unmeasurable
 from gpurqa.outline.segment import find_shape
 
 

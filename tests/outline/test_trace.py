@@ -4,7 +4,7 @@ import pytest
 from scipy import ndimage
 
 import gpurqa
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.outline.segment import find_shape
 
 

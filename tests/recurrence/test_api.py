@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import gpurqa
-from gpurqa import GpurqaError, backends
+from gpurqa import GpurqaError
+from gpurqa._core import backends
 from gpurqa.recurrence import api, cpu, dense, inputs, measures
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.batches import buckets
@@ -86,7 +87,7 @@ def test_auto_says_what_it_chose(caplog):
 
 
 def test_a_named_back_end_never_falls_back(monkeypatch):
-    monkeypatch.setattr("gpurqa.gpu.unavailable", lambda: "install cuda12")
+    monkeypatch.setattr("gpurqa._core.gpu.unavailable", lambda: "install cuda12")
     with pytest.raises(GpurqaError, match="install cuda12"):
         gpurqa.quantify(WALKS, backend="cuda")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpurqa
-from gpurqa.arrays import to_host
+from gpurqa._core.arrays import to_host
 from gpurqa.recurrence import cpu
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.batches import prepare

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 from PIL import Image
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.listing import list_units
 
 NEW_BIN, OLD_BIN = "D20240102T030405_IFCB007", "IFCB5_2012_028_081515"

@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.sources.annotations import Names, match_id, read_classes, read_labels, read_samples, rename
 from gpurqa.sources.units import Sample
 

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.decode import decode
 from tests.sources.making import encoded
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gpurqa.errors import GpurqaError, Status
+from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.sources import ecotaxa
 from gpurqa.sources.listing import list_units
 from gpurqa.sources.units import METADATA, Sample

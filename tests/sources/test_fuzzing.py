@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from gpurqa.errors import GpurqaError, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Unmeasurable
 from gpurqa.sources.annotations import read_classes, read_labels, read_samples
 from gpurqa.sources.decode import decode
 from gpurqa.sources.units import METADATA

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gpurqa.errors import Status
+from gpurqa._core.errors import Status
 from gpurqa.sources.masks import Masks
 from tests.sources.making import NEW_BIN, OLD_BIN, flat, ifcb_bin, prints, rows, samples, write, zipped
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources import cutting, zips
 from gpurqa.sources.listing import list_units
 from tests.sources.making import NEW_BIN, flat, ifcb_bin, prints, rows, tsv, write, zipped

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gpurqa.errors import Status
+from gpurqa._core.errors import Status
 from tests.sources.making import flat, prints, rows, samples, write
 
 DEVICE = "Station 1/Haul 9/LOKI_10001.02/"

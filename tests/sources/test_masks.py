@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources.listing import list_units
 from gpurqa.sources.masks import Masks
 from tests.sources.making import NEW_BIN, flat, write, zipped

@@ -3,7 +3,7 @@ import zipfile
 
 import pytest
 
-from gpurqa.errors import GpurqaError, Status
+from gpurqa._core.errors import GpurqaError, Status
 from tests.sources.making import flat, rows, write, zipped
 
 

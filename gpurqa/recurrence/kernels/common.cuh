@@ -1,4 +1,4 @@
-// What the kernels share. gpurqa.gpu.source puts this file before them all, and THREADS comes from its options.
+// What the kernels share. gpurqa._core.gpu.source puts this file before them all, and THREADS comes from its options.
 //
 // A plot is kept as bits, 32 cells to a word, and stored by columns of words: word w of row i of series b is
 // bits[(b * tiles + w) * tiles * 32 + i], where tiles = ceil(width / 32) for the whole batch. Threads on

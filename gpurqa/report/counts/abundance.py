@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.report.counts.bins import Bins
 from gpurqa.report.counts.intervals import Floats, share_interval, sum_interval
 from gpurqa.report.counts.tally import NO_CLASS, UNLABELLED, check_size, tally

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.report.counts.intervals import Floats
 from gpurqa.sources.units import Sample
 from gpurqa.sources.values import number

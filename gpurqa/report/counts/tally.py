@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpurqa.errors import GpurqaError, Status
+from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.report.counts.bins import Bins
 from gpurqa.report.rows.joined import Rows
 from gpurqa.report.rows.labels import mapped

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.report.counts.bins import UNPLACED, Bins
 from gpurqa.report.counts.tally import check_size
 from gpurqa.sources.units import Sample

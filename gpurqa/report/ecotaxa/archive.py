@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.pipeline.manifest import replacing
 from gpurqa.report.ecotaxa import columns as cells
 from gpurqa.report.ecotaxa.origin import Origin, has_statuses, is_from_ecotaxa

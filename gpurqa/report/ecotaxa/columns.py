@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline.schema import SIZES
 from gpurqa.report.rows.joined import Rows
 from gpurqa.report.rows.labels import NOTHING, mapped

@@ -12,7 +12,7 @@ from operator import eq
 from pathlib import Path
 from typing import IO, Any
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.features import catalogue
 from gpurqa.pipeline.dispatch import Compute
 from gpurqa.pipeline.joins import Joins

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gpurqa.errors import Status
+from gpurqa._core.errors import Status
 from gpurqa.pipeline.tables import Table
 from gpurqa.sources.images import SUFFIXES
 

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.classify.predictor import SCHEMA
-from gpurqa.errors import GpurqaError, Status
 from gpurqa.pipeline.joins import Joins
 from gpurqa.pipeline.schema import IDENTITY
 from gpurqa.pipeline.tables import Table, open_table

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.pipeline.joins import Joins
 from gpurqa.pipeline.tables import Table
 from gpurqa.sources.annotations import match_id

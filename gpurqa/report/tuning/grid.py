@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 from typing import Any, TypeAlias
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.recurrence.parameters import Parameters
 
 Values: TypeAlias = str | float | Iterable[float]

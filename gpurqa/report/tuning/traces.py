@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpurqa.backends import Backend
+from gpurqa._core.backends import Backend
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.classify.labelled import Labelled, gather, some
-from gpurqa.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.features import catalogue
 from gpurqa.outline.options import Segmentation
 from gpurqa.pipeline.joins import Joins

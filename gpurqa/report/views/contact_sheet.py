@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from gpurqa.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.outline.options import Segmentation
 from gpurqa.pipeline.measure import shape_of
 from gpurqa.report.figures import COLOURS, FAINT, INK, new_figure, short

@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from gpurqa.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError
 from gpurqa.outline.shape import Shape
 from gpurqa.recurrence.driver import measure_series
 from gpurqa.recurrence.inputs import gather

@@ -9,7 +9,7 @@ import signal
 import time
 from pathlib import Path
 
-from gpurqa import gpu
+from gpurqa._core import gpu
 from gpurqa.outline import segment
 from gpurqa.sources import cutting
 

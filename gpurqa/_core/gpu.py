@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpurqa.arrays import Array
+from gpurqa._core.arrays import Array
 
 THREADS = 128
 """Threads in a block, for every kernel."""

@@ -3,8 +3,8 @@
 import os
 from typing import Literal, get_args
 
-from gpurqa import gpu
-from gpurqa.errors import GpurqaError
+from gpurqa._core import gpu
+from gpurqa._core.errors import GpurqaError
 
 Backend = Literal["cuda", "cpu", "numpy"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, arrays, back ends, threads and output files."""
