@@ -4,7 +4,7 @@ BIN := .venv/bin
 # An older wheel is better than a newer release that needs a compiler, as several do on Macs.
 INSTALL := install --quiet --prefer-binary
 
-.PHONY: install demo test test-newest lint bench
+.PHONY: install demo test test-cuda test-newest lint bench
 
 install: .venv/.base
 
@@ -12,13 +12,17 @@ demo: .venv/.base
 	$(BIN)/gpurqa demo -o gpurqa-demo --overwrite
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m 'not simulator' $(ARGS)
+
+# The CUDA path, under the real CuPy on simulated GPUs. This needs Linux and g++, and installs about 1 GB more.
+test-cuda: .venv/cuda/.installed
+	SIMULATOR_REQUIRED=1 .venv/cuda/bin/pytest -m simulator $(ARGS)
 
 # `test` uses the versions that RAPIDS allows. This uses today's newest, in an environment of its own.
 test-newest:
 	$(PYTHON) -m venv .venv/newest
 	.venv/newest/bin/pip $(INSTALL) --upgrade --upgrade-strategy eager --editable '.[dev]'
-	.venv/newest/bin/pytest $(ARGS)
+	.venv/newest/bin/pytest -m 'not simulator' $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -39,3 +43,10 @@ $(BIN)/pip:
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip $(INSTALL) --constraint constraints.txt --editable '.[$*]'
 	touch $@ .venv/.base
+
+# cuCIM asks for all of CUDA's libraries, and its region properties need none of them.
+.venv/cuda/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv/cuda
+	.venv/cuda/bin/pip $(INSTALL) --constraint constraints.txt --editable '.[dev,simulator]'
+	.venv/cuda/bin/pip $(INSTALL) --constraint constraints.txt --no-deps cucim-cu13
+	touch $@

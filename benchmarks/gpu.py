@@ -28,7 +28,7 @@ from gpurqa.synthetic.shapes import write_shapes
 ROOT = Path(__file__).resolve().parents[1]
 DEVICE_TESTS = ("tests/recurrence", "tests/features", "tests/cuda/test_kernels.py")
 """Where the tests that `-k cuda` selects for a device are."""
-MODEL_TESTS = ("tests/cuda/test_lda.py", "tests/classify/test_cuda.py")
+MODEL_TESTS = ("tests/classify/test_cuda.py",)
 
 COUNTS = {150: 100_000, 500: 100_000, 1_500: 20_000, 4_000: 4_000, 30_000: 16}
 """The number of series at each length."""

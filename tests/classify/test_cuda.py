@@ -1,4 +1,4 @@
-"""The models on CuPy arrays: on a GPU if there is one, and under the strict stand-in for CuPy."""
+"""The models on CuPy arrays: on a GPU, or on a simulated one through tests/cuda/test_on_host.py."""
 
 import pytest
 from numpy.testing import assert_allclose
@@ -6,15 +6,13 @@ from pandas.testing import assert_frame_equal
 
 import gpurqa
 from gpurqa._core import gpu
-from gpurqa.classify import mlp
+from gpurqa.classify import lda, mlp
 from gpurqa.classify.contract import Fitting
 from tests.classify.helpers import as_rows, as_table, blobs
-from tests.cuda import simulator
 
-needs_cupy = pytest.mark.skipif(gpu.unavailable() is not None, reason="runs under the stand-in, or on a GPU")
+pytestmark = pytest.mark.skipif(gpu.unavailable() is not None, reason="runs on a GPU, real or simulated")
 
 
-@needs_cupy
 @pytest.mark.parametrize("name", ["lda", "shrunk-lda", "svm", "mlp"])
 def test_the_device_predicts_as_the_host_does(name, monkeypatch):
     monkeypatch.setattr(mlp, "LEAST_STEPS", 5)
@@ -24,7 +22,6 @@ def test_the_device_predicts_as_the_host_does(name, monkeypatch):
     assert_frame_equal(device, host, atol=1e-4)
 
 
-@needs_cupy
 def test_the_device_trains_networks_as_the_host_does(monkeypatch):
     monkeypatch.setattr(mlp, "LEAST_STEPS", 5)
     x, y = blobs((15, 15, 15))
@@ -32,7 +29,19 @@ def test_the_device_trains_networks_as_the_host_does(monkeypatch):
     assert_allclose(mlp.scores(device, x), mlp.scores(host, x), atol=0.02)
 
 
-def test_under_the_stand_in():
-    arguments = ["-m", "pytest", __file__, "-q", "-k", "the_device", "-p", "no:cacheprovider", "--tb=short"]
-    done = simulator.python(*arguments, sanitize=False)
-    assert "5 passed" in done.stdout, done.stdout + done.stderr
+@pytest.mark.parametrize("sizes", [(20, 30), (15, 25, 20)])
+def test_the_device_fits_the_lda_as_the_host_does(sizes, monkeypatch):
+    table = as_table(*blobs(sizes))
+    expected = gpurqa.train(table, model="lda", backend="numpy").loadings()
+    accuracy = gpurqa.evaluate(table, model="lda", backend="numpy").accuracy
+    solve = lda._solve
+
+    def on_device(x, y, priors):
+        assert isinstance(x, gpu.activate().ndarray)
+        return solve(x, y, priors)
+
+    monkeypatch.setattr(lda, "_solve", on_device)
+    assert_allclose(
+        gpurqa.train(table, model="lda", backend="cuda").loadings(), expected, rtol=1e-6, atol=1e-9
+    )
+    assert gpurqa.evaluate(table, model="lda", backend="cuda").accuracy == accuracy

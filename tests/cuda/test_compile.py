@@ -10,6 +10,8 @@ from gpurqa._core import gpu
 from gpurqa.recurrence.cuda import KERNELS
 from tests.cuda import simulator
 
+pytestmark = pytest.mark.simulator
+
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 ARCHITECTURES = pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 

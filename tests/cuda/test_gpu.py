@@ -9,12 +9,8 @@ from gpurqa._core import gpu
 from tests.cuda import simulator
 
 
-def printed(code, **options):
-    done = simulator.python(
-        "-c", "from gpurqa._core import backends, gpu\n" + dedent(code), sanitize=False, **options
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines()
+def printed(code, **machine):
+    return simulator.printed("from gpurqa._core import backends, gpu\n" + dedent(code), **machine)
 
 
 def test_without_cupy(monkeypatch):
@@ -34,6 +30,7 @@ def test_a_cupy_that_does_not_load(monkeypatch, tmp_path):
     assert "does not load (no libcudart.so.12)" in gpu.unavailable.__wrapped__()
 
 
+@pytest.mark.simulator
 def test_without_a_device():
     count, reason, chosen = printed(
         "print(gpu.device_count(), gpu.unavailable(), backends.resolve('auto'), sep='\\n')", devices=0
@@ -42,6 +39,7 @@ def test_without_a_device():
     assert "finds no GPU" in reason
 
 
+@pytest.mark.simulator
 @pytest.mark.parametrize("broken", ["RawModule", "arange"])
 def test_a_cupy_that_cannot_compile_is_not_chosen(broken):
     reason, chosen = printed(f"""
@@ -55,6 +53,7 @@ def test_a_cupy_that_cannot_compile_is_not_chosen(broken):
     assert chosen == "cpu"
 
 
+@pytest.mark.simulator
 def test_a_worker_keeps_its_gpu_and_share_in_every_thread():
     code = """
         from concurrent.futures import ThreadPoolExecutor
@@ -66,11 +65,13 @@ def test_a_worker_keeps_its_gpu_and_share_in_every_thread():
     assert printed(code, devices=3, memory=8_000_000) == ["3 4000000", "1000000 2"]
 
 
+@pytest.mark.simulator
 def test_only_faults_of_cuda_itself_spoil_a_worker():
     code = """
         import cupy
         from cupy.cuda import driver, memory, runtime
-        for kind in runtime.CUDARuntimeError, driver.CUDADriverError, memory.OutOfMemoryError, RuntimeError:
-            print(gpu.is_cuda_error(kind()))
+        errors = runtime.CUDARuntimeError(719), driver.CUDADriverError(719), memory.OutOfMemoryError(1, 1)
+        for error in *errors, RuntimeError():
+            print(gpu.is_cuda_error(error))
     """
     assert printed(code) == ["True", "True", "False", "False"]

@@ -1,7 +1,5 @@
 """What is particular to the kernels. These run on a GPU, and otherwise through test_on_host.py."""
 
-import gc
-
 import numpy as np
 import pytest
 
@@ -148,12 +146,8 @@ def test_running_out_of_memory_halves_the_batch(batch_sizes, cupy, monkeypatch):
     monkeypatch.setattr(gpu, "memory_budget", lambda: 1 << 30)
     rng = np.random.default_rng(9)
     series = [outline_like(rng, 100) for _ in range(256)]
-    pool = cupy.get_default_memory_pool()
-    gc.collect()
-    pool.free_all_blocks()
-    pool.set_limit(size=pool.total_bytes() + (1 << 20))
-    try:
+    pool = cupy.cuda.MemoryPool()
+    pool.set_limit(size=1 << 20)
+    with cupy.cuda.using_allocator(pool.malloc):
         assert_same_measures(series, series)
-    finally:
-        pool.set_limit(size=0)
     assert max(batch_sizes) < 256

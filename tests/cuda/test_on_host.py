@@ -1,4 +1,4 @@
-"""The `cuda` back end's tests and commands, run on the host through the real launch code."""
+"""The `cuda` back end's tests and commands, under the real CuPy and cuCIM on simulated GPUs."""
 
 import re
 import subprocess
@@ -8,30 +8,36 @@ import pandas as pd
 import pytest
 
 import gpurqa
-from benchmarks.gpu import DEVICE_TESTS
 from gpurqa.synthetic.shapes import write_shapes
 from tests.cuda import simulator
+
+pytestmark = pytest.mark.simulator
+
+KERNEL_TESTS = ("tests/recurrence", "tests/cuda/test_kernels.py")
+OTHER_TESTS = ("tests/features", "tests/classify", "tests/report/test_sweep.py")
+
+ALWAYS_START_WORKERS = "import gpurqa.pipeline.dispatch as dispatch; dispatch.SMALL = 0"
 
 
 def succeeds(*arguments, **options):
     done = simulator.python(*arguments, **options)
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("path", DEVICE_TESTS)
-def test_the_device_tests_pass_under_sanitizers(path):
+@pytest.mark.parametrize(
+    ("paths", "machine"),
+    [(KERNEL_TESTS, {}), (KERNEL_TESTS, {"sanitize": True, "seed": 1}), (OTHER_TESTS, {})],
+    ids=["kernels from PTX", "kernels under sanitizers", "features and models"],
+)
+def test_the_device_tests_pass(paths, machine):
     # With -s, a sanitizer's report outlives the process that it ends.
-    report = succeeds("-m", "pytest", path, "-k", "cuda", "-qs", "-p", "no:cacheprovider")
+    selection = ["-k", "cuda", "-m", "not simulator"]
+    report = succeeds("-m", "pytest", *paths, *selection, "-qs", "-p", "no:cacheprovider", **machine)
     assert re.search(r"\d+ passed", report)
-    assert "CuPy" not in report, "cases were skipped because the back end did not start"
-
-
-def test_the_lda_and_the_sweep_pass():
-    paths = "tests/cuda/test_lda.py", "tests/report/test_sweep.py"
-    report = succeeds("-m", "pytest", *paths, "-k", "cuda", "-q", "-p", "no:cacheprovider", sanitize=False)
-    assert re.search(r"\d+ passed", report)
-    assert "skipped" not in report
+    assert not re.search("SKIPPED.*(CuPy|GPU)", report), (
+        "cases were skipped because the back end did not start"
+    )
 
 
 def test_doctor():
@@ -40,29 +46,46 @@ def test_doctor():
     assert "back end cuda: ok" in report
 
 
-@pytest.mark.parametrize(("cucim", "workers"), [(True, 1), (False, 1), (True, 2)])
-def test_extract(cucim, workers, tmp_path):
-    shapes, table = tmp_path / "shapes", tmp_path / "table.parquet"
-    write_shapes(shapes, per_class=2)
+def extract_as_cpu_does(folder, per_class, workers, **machine):
+    """Run `gpurqa extract` on drawn shapes, check its values, and return what the GPUs did."""
+    shapes, table, log = folder / "shapes", folder / "table.parquet", folder / "log"
+    write_shapes(shapes, per_class=per_class)
+    sources = sorted(shapes.iterdir())  # Each is a task, so there are enough for two workers.
+    command = f"{ALWAYS_START_WORKERS}; from gpurqa.cli import main; main()"
     options = ["-o", table, "--features", "paper", "--backend", "cuda", "--workers", workers]
-    succeeds("-m", "gpurqa", "extract", shapes, *options, cucim=cucim, sanitize=False, devices=2)
-    expected = gpurqa.extract(shapes, features="paper", backend="numpy", workers=1)
-    found = pd.read_parquet(table)
+    succeeds("-c", command, "extract", *sources, *options, log=log, **machine)
+    found, expected = (
+        pd.read_parquet(table),
+        gpurqa.extract(sources, features="paper", backend="cpu", workers=1),
+    )
     assert (found["status"] == "ok").all()
     pd.testing.assert_frame_equal(
-        found.select_dtypes("number"), expected.select_dtypes("number"), rtol=0, atol=0
+        found.select_dtypes("number"), expected.select_dtypes("number"), check_exact=True
     )
+    return simulator.Counts.read(log)
 
 
-def test_demo_chooses_the_gpu(tmp_path):
-    done = simulator.python("-m", "gpurqa", "demo", "-o", tmp_path, sanitize=False)
-    assert done.returncode == 0, done.stderr
-    assert "on the cuda back end" in done.stdout + done.stderr
+def test_extract_in_two_workers_uses_both_gpus(tmp_path):
+    counts = extract_as_cpu_does(tmp_path, per_class=20, workers=2, devices=2)
+    assert all(len(devices) == 1 for devices in counts.devices_by_process.values())
+    for device in 0, 1:
+        assert "plot_bits" in counts.kernels_by_device[device]
+        assert any(name.startswith("cucim_moments") for name in counts.kernels_by_device[device])
+
+
+def test_extract_without_cucim(tmp_path):
+    counts = extract_as_cpu_does(tmp_path, per_class=2, workers=1, cucim=False)
+    assert "plot_bits" in counts.launches_by_kernel
+    assert not any(name.startswith("cucim") for name in counts.launches_by_kernel)
+
+
+def test_demo(tmp_path):
+    assert "on the cuda back end" in succeeds("-m", "gpurqa", "demo", "-o", tmp_path, "--backend", "cuda")
     assert (tmp_path / "report.html").exists()
 
 
 def test_the_benchmark_runs():
-    report = succeeds("-m", "benchmarks.gpu", "--tiny", sanitize=False)
+    report = succeeds("-m", "benchmarks.gpu", "--tiny")
     for expected in "host simulator", "plot_bits", "walks", "to the GPU", "quantify", "extract":
         assert expected in report
 

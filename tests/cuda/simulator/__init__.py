@@ -1,8 +1,18 @@
-"""A GPU on the host, for tests: a strict stand-in for CuPy whose kernels g++ builds and fibres run.
+"""GPUs on the host: the real CuPy, cuCIM and NVRTC, over a simulated CUDA runtime that runs their PTX.
 
-It works in a subprocess, since the sanitizers must load first and `cupy` must not leak into other tests::
+It works in a subprocess, and in all the processes that this starts, such as Dask workers::
 
-    subprocess.run([sys.executable, "-m", "gpurqa", "doctor"], env=simulator.environment())
+    done = simulator.python("-m", "gpurqa", "doctor", devices=2, log=folder)
+    simulator.Counts.read(folder).launches_by_device
+
+A test that uses it is marked `simulator`, which moves it from `make test` to `make test-cuda`.
+
+machine.py    the options: devices, faults, and how work is run
+startup/      waits for the import of CuPy, and then calls install.py
+runtime/      CUDA's devices, memory, streams and launches, in C++
+ptx/          PTX to C
+sanitized/    in place of PTX, the source of our own kernels built with ASan and UBSan
+counters.py   launches, waits, instructions and time
 """
 
 import os
@@ -10,58 +20,79 @@ import shutil
 import subprocess
 import sys
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from textwrap import dedent
 
-import pytest
+from tests.cuda.simulator import build
+from tests.cuda.simulator.counters import Counts, counting
+from tests.cuda.simulator.machine import CACHE, ROOT, Machine
 
-HERE = Path(__file__).parent
-ROOT = HERE.parents[2]
+__all__ = ["ROOT", "Counts", "Machine", "counting", "environment", "printed", "python", "require"]
+
+_ASAN_OPTIONS = (
+    "detect_leaks=0:detect_stack_use_after_return=0:alloc_dealloc_mismatch=0:"
+    "allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16"
+)
 
 
-def environment(*, cucim=True, sanitize=True, devices=1, memory=1 << 30):
-    """Return the environment of a subprocess in which the `cuda` back end runs on the host.
-
-    The calling test is skipped where there is no g++, except in CI.
+def environment(*, home=None, variables=None, **machine):
+    """Return the environment of a subprocess on a simulated machine.
 
     Parameters
     ----------
-    cucim : bool
-        Whether a stand-in for cuCIM can be imported.
-    sanitize : bool
-        Whether kernels run under ASan and UBSan, which slow all of Python down.
-    devices : int
-        The number of GPUs, before `CUDA_VISIBLE_DEVICES`.
-    memory : int
-        The bytes that arrays may take on a GPU.
+    home : path
+        The home folder. CuPy then keeps its cache there, and not in the simulator's.
+    variables : dict
+        Further variables, such as `CUDA_VISIBLE_DEVICES`.
+    **machine
+        The fields of `Machine`.
     """
-    require(sys.platform == "linux" and shutil.which("g++"), "the CUDA simulator needs Linux and g++")
-    paths = [HERE / "cupy_path", *([HERE / "cucim_path"] if cucim else []), ROOT]
+    require(sys.platform == "linux" and shutil.which("g++"), "the simulator needs Linux and g++")
+    require(
+        find_spec("cupy"), "the simulator needs CuPy: mark the test `simulator`, and run `make test-cuda`"
+    )
+    described = Machine(**machine)
     settings = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    settings |= described.to_environment()
+    paths = [Path(__file__).with_name("startup"), ROOT, *filter(None, [os.environ.get("PYTHONPATH")])]
     settings["PYTHONPATH"] = os.pathsep.join(map(str, paths))
-    settings["SIMULATED_DEVICES"], settings["SIMULATED_MEMORY"] = str(devices), str(memory)
-    settings["SIMULATED_BUILDS"] = str(ROOT / ".pytest_cache" / "simulator")
-    if sanitize:
+    settings["CUPY_COMPILE_WITH_PTX"] = "1"
+    settings["CUPY_ACCELERATORS"] = ""  # CUB is shipped as machine code.
+    settings["CUPY_CACHE_DIR"] = str(CACHE / "cupy")
+    if home is not None:
+        settings["HOME"] = str(home)
+        del settings["CUPY_CACHE_DIR"]
+    if described.sanitize:
         # ASan looks for the C++ runtime as it starts, and Python itself does not load one.
-        settings["LD_PRELOAD"] = f"{_library('libasan.so')} {_library('libstdc++.so')}"
-        settings["ASAN_OPTIONS"] = (
-            "detect_leaks=0:detect_stack_use_after_return=0:alloc_dealloc_mismatch=0:"
-            "allocator_may_return_null=1:malloc_context_size=0:quarantine_size_mb=16"
-        )
-    return settings
+        settings["LD_PRELOAD"] = f"{_compilers_library('libasan.so')} {_compilers_library('libstdc++.so')}"
+        settings["ASAN_OPTIONS"] = _ASAN_OPTIONS
+        # ASan's `dlopen` loses the search path by which NVRTC finds its other half.
+        settings["LD_LIBRARY_PATH"] = str(build.toolkit() / "lib")
+    return settings | (variables or {})
 
 
 def python(*arguments, **options):
-    """Run Python with these arguments in the simulator, and return the finished process with its text."""
+    """Run Python with these arguments and the options of `environment`, and return the finished process."""
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=environment(**options), cwd=ROOT, capture_output=True, text=True)
 
 
+def printed(code, **options):
+    """Run some indented code, which must succeed, and return the lines that it prints."""
+    done = python("-c", dedent(code), **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.splitlines()
+
+
 def require(present, reason):
-    """Skip the calling test if a tool is absent, but fail it in CI."""
+    """Skip the calling test if a tool is absent, unless `make test-cuda` has said that all must be there."""
     if not present:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+        import pytest
+
+        (pytest.fail if os.environ.get("SIMULATOR_REQUIRED") else pytest.skip)(reason)
 
 
 @cache
-def _library(name):
+def _compilers_library(name):
     return subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()

@@ -1,0 +1,1 @@
+"""Kernels that g++ builds from their unchanged source, with ASan and UBSan."""
