@@ -4,7 +4,7 @@ BIN := .venv/bin
 # An older wheel is better than a newer release that needs a compiler, as several do on Macs.
 INSTALL := install --quiet --prefer-binary
 
-.PHONY: install demo test test-cuda test-newest lint bench
+.PHONY: install demo test test-cuda test-newest lint bench bench-host
 
 install: .venv/.base
 
@@ -32,6 +32,10 @@ lint: .venv/.dev
 # AccRQA builds from source, so this target alone needs a C++ compiler.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# What the CUDA path asks of a GPU and of the host, counted in the simulator.
+bench-host: .venv/cuda/.installed
+	.venv/cuda/bin/python -m benchmarks.gpu_host $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,7 +1,6 @@
 """The sums behind the `standard` features, counted with Numba in one pass over each object."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from gpurqa.outline.shape import Shape
 
 Outline = NDArray[np.int32]
 Integers = NDArray[np.int64]
+Grey = NDArray[np.uint8] | NDArray[np.uint16]
 
 _WEIGHTED = len(ORDERS)
 _STEPS = 2 * len(ORDERS)
@@ -28,21 +28,26 @@ def count(shapes: Sequence[Shape]) -> Sums:
 
 
 @jit
-def hull_pixels(outline: Outline) -> int:
-    """Count the pixels of scikit-image's `convex_hull_image` of the object within an outline."""
-    _, left, right = _row_ends(outline)
-    return _reach(right, 1) + _reach(left, -1) + len(left)
+def measure_outline(outline: Outline) -> tuple[int, int, int, int, int, int]:
+    """Return the fields of `standard_labels.Outlined` for the object within an outline."""
+    top, left, right = _row_ends(outline)
+    return (
+        top,
+        top + len(left),
+        left.min(),
+        right.max() + 1,
+        _hull_pixels(left, right),
+        _diagonal_steps(outline),
+    )
 
 
 @jit
 def _count(
-    mask: NDArray[np.bool_], bright: NDArray[Any], level_shift: int, outline: Outline, sums: Floats, row: int
+    mask: NDArray[np.bool_], bright: Grey, level_shift: int, outline: Outline, sums: Floats, row: int
 ) -> None:
     out = sums[row]
     top, left, right = _row_ends(outline)
-    corner = left[0]
-    for first in left:
-        corner = min(corner, first)
+    corner = left.min()
     steps = np.zeros(LEVELS, np.int64)
     for y in range(len(left)):
         inside, grey = mask[top + y, left[y] : right[y] + 1], bright[top + y, left[y] : right[y] + 1]
@@ -60,11 +65,21 @@ def _count(
         _add_row(out, _WEIGHTED, float(y), w0, w1, w2)
     for level in range(LEVELS):
         out[_STEPS + level] = steps[level]
-    out[_HULL] = _reach(right, 1) + _reach(left, -1) + len(left)
-    diagonal = 0
+    out[_HULL], out[_HULL + 1] = _hull_pixels(left, right), _diagonal_steps(outline)
+
+
+@inner
+def _hull_pixels(left: Integers, right: Integers) -> int:
+    """Count the pixels of scikit-image's `convex_hull_image` of an object, from the ends of its rows."""
+    return _reach(right, 1) + _reach(left, -1) + len(left)
+
+
+@inner
+def _diagonal_steps(outline: Outline) -> int:
+    steps = 0
     for i in range(len(outline)):
-        diagonal += (outline[i, 0] != outline[i - 1, 0]) & (outline[i, 1] != outline[i - 1, 1])
-    out[_HULL + 1] = diagonal
+        steps += (outline[i, 0] != outline[i - 1, 0]) & (outline[i, 1] != outline[i - 1, 1])
+    return steps
 
 
 @inner

@@ -1,14 +1,14 @@
 """Series of any lengths to padded batches: bucketed by length, extended and standardised."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Array, namespace, to_host
 from gpurqa._core.errors import GpurqaError
-from gpurqa.recurrence.parameters import MAX_MAGNITUDE, Parameters
+from gpurqa.recurrence.parameters import MAX_LENGTH, MAX_MAGNITUDE, Parameters
 from gpurqa.recurrence.rate import with_rate
 from gpurqa.recurrence.tallies import Batch, Engine
 
@@ -34,7 +34,8 @@ def plot_sizes(lengths: Indices, parameters: Parameters) -> Indices:
 
 def buckets(sizes: Indices, rows: Indices, engine: Engine, parameters: Parameters) -> Iterator[Indices]:
     """Group rows of similar size, longest first, with little padding and within the engine's budget."""
-    rows = rows[np.argsort(-sizes[rows], kind="stable")]
+    shortfalls = (MAX_LENGTH - sizes[rows]).astype(np.uint16)  # NumPy sorts 16 bits in linear time.
+    rows = rows[np.argsort(shortfalls, kind="stable")]
     while len(rows):
         width = int(sizes[rows[0]])
         candidates = sizes[rows[: engine.capacity(width, parameters)]]
@@ -45,42 +46,32 @@ def buckets(sizes: Indices, rows: Indices, engine: Engine, parameters: Parameter
         rows = rows[taken:]
 
 
-def prepare(chunk: Chunk, rows: Indices, engine: Engine, parameters: Parameters) -> Batch:
-    """Make a batch of some rows of a chunk whose samples are in the engine's memory."""
+def prepare(chunk: Chunk, rows: Indices, engine: Engine, parameters: Parameters) -> tuple[Batch, Array]:
+    """Make a batch of some rows of a chunk whose samples are in the engine's memory.
+
+    Also return a flag for each series that `refuse_values` must be called with. Reading them waits for a GPU.
+    """
     xp = namespace(chunk.samples)
-    span = parameters.span
-    width = int(plot_sizes(chunk.lengths[rows], parameters).max())
-    starts, lengths = xp.asarray(chunk.starts[rows])[:, None], xp.asarray(chunk.lengths[rows])[:, None]
-    sizes = plot_sizes(lengths, parameters)
-
-    columns = xp.arange(width + span)
-    places = xp.minimum(columns, lengths - 1)
-    if parameters.circular and span:
-        places[xp.arange(len(rows))[:, None], lengths + columns[:span]] = columns[:span] % lengths
-    places += starts
-    samples = chunk.samples.take(places)
-
-    lowest, highest = samples.min(axis=1), samples.max(axis=1)
-    usable = (lowest >= -MAX_MAGNITUDE) & (highest <= MAX_MAGNITUDE)
-    if not bool(usable.all()):
-        row = int(to_host(usable).argmin())
-        _refuse_values(to_host(samples[row]), chunk.first + int(rows[row]))
-
-    used = (columns < sizes + span).astype(xp.float64)
-    samples *= used
+    sizes = plot_sizes(chunk.lengths[rows], parameters)
+    width = int(sizes.max())
+    per_series = np.array([chunk.starts[rows], chunk.lengths[rows], sizes, sizes + parameters.span])
+    starts, lengths, sizes, counts = xp.asarray(per_series)
+    samples, varies, unusable = engine.extend(chunk.samples, starts, lengths, width + parameters.span)
     if parameters.zscore:
-        count = sizes[:, 0] + span
-        samples -= (engine.ordered_sums(samples) / count)[:, None]
-        samples *= used
-        deviation = xp.sqrt(engine.ordered_sums(samples * samples) / xp.maximum(count - 1, 1))
-        samples /= xp.where((lowest < highest) & (deviation > 0), deviation, np.inf)[:, None]
-    batch = Batch(samples, sizes.ravel(), xp.full(len(rows), parameters.eps))
-    return batch if parameters.rate is None else with_rate(batch, parameters.rate, engine, parameters)
+        samples -= (engine.ordered_sums(samples, counts) / counts)[:, None]
+        deviation = xp.sqrt(engine.ordered_sums(samples * samples, counts) / xp.maximum(counts - 1, 1))
+        samples /= xp.where(varies & (deviation > 0), deviation, np.inf)[:, None]
+    batch = Batch(samples, sizes, xp.asarray(np.full(len(rows), parameters.eps)))
+    if parameters.rate is not None:
+        batch = with_rate(batch, parameters.rate, engine, parameters)
+    return batch, unusable
 
 
-def _refuse_values(series: NDArray[np.float64], position: int) -> None:
+def refuse_values(chunk: Chunk, row: int) -> NoReturn:
+    """Name the first sample of a series that cannot be used."""
+    series = to_host(chunk.samples[chunk.starts[row] :][: chunk.lengths[row]])
     index = int((np.abs(series) <= MAX_MAGNITUDE).argmin())
     value = "NaN" if np.isnan(series[index]) else series[index]
     raise GpurqaError(
-        f"series {position} has {value} at index {index}; samples must be finite, within ±1e100"
+        f"series {chunk.first + row} has {value} at index {index}; samples must be finite, within ±1e100"
     )

@@ -2,26 +2,26 @@
 
 import threading
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa._core.arrays import to_host
 from gpurqa._core.backends import usable_cores
 from gpurqa._core.jit import jit
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.cpu_eyes import SCRATCH_ROWS, find_eyes
 from gpurqa.recurrence.cpu_lines import census, clear_band, count_columns, count_diagonals
 from gpurqa.recurrence.cpu_plot import build_plot, row_stride
-from gpurqa.recurrence.parameters import NORMS, Parameters
+from gpurqa.recurrence.parameters import MAX_MAGNITUDE, NORMS, Parameters
 from gpurqa.recurrence.simd import pointer
-from gpurqa.recurrence.tallies import Batch, Tallies
+from gpurqa.recurrence.tallies import Batch, Extended, Tallies
 
 Words = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Element = TypeVar("Element", bound=np.generic)
 
 MAX_LENGTH = limits.MAX_LENGTH
-array = to_host
 
 _BATCH_SAMPLES = 1 << 15  # keeps a batch's tallies in the processor's cache
 _BATCH_CELLS = 1 << 27  # keeps batches short enough to share out among cores
@@ -48,9 +48,17 @@ def capacity(width: int, parameters: Parameters) -> int:
     return max(1, min(_BATCH_SAMPLES // (width + parameters.span), _BATCH_CELLS // width**2))
 
 
-def ordered_sums(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+def extend(samples: Floats, starts: Words, lengths: Words, columns: int) -> Extended:
+    extended = Extended(np.empty((len(starts), columns)), *np.zeros((2, len(starts)), np.bool_))
+    read_only = samples.view()  # The caller's array may be, and Numba would compile again for the other kind.
+    read_only.flags.writeable = False
+    _extend(read_only, starts, lengths, *extended)
+    return extended
+
+
+def ordered_sums(rows: Floats, counts: Words) -> Floats:
     sums = np.zeros(len(rows))
-    _add_in_order(rows, sums)
+    _add_in_order(rows, counts, sums)
     return sums
 
 
@@ -92,7 +100,7 @@ def _run(batch: Batch, parameters: Parameters, max_runs: int) -> _Counted:
     scratch = _aligned(max(SCRATCH_ROWS * (width + 8), 64), np.int64)
     embedding = (parameters.m, parameters.tau, NORMS.index(parameters.norm))
     rules = (parameters.theiler, parameters.circular, max_runs)
-    turn: AbstractContextManager[Any] = _huge_plots if width > _HUGE_LENGTH else nullcontext()
+    turn: AbstractContextManager[object] = _huge_plots if width > _HUGE_LENGTH else nullcontext()
     with turn:
         eye_sizes = _tally(*batch, embedding, *rules, bits, floats, scratch, histograms, totals)
     diagonals, verticals, gaps, degrees, walks = histograms
@@ -104,7 +112,7 @@ def _run(batch: Batch, parameters: Parameters, max_runs: int) -> _Counted:
     return _Counted(tallies, ones, bits)
 
 
-def _aligned(size: int, dtype: type[np.generic]) -> NDArray[Any]:
+def _aligned(size: int, dtype: type[Element]) -> NDArray[Element]:
     """Allocate from the start of a cache line, so that no vector load straddles two.
 
     There is always an element before the start, which `count_diagonals` reads and masks out.
@@ -115,21 +123,45 @@ def _aligned(size: int, dtype: type[np.generic]) -> NDArray[Any]:
 
 
 @jit
-def _add_in_order(rows: NDArray[np.float64], sums: NDArray[np.float64]) -> None:
+def _extend(
+    samples: Floats,
+    starts: Words,
+    lengths: Words,
+    rows: Floats,
+    varies: NDArray[np.bool_],
+    unusable: NDArray[np.bool_],
+) -> None:
+    columns = rows.shape[1]
+    for b in range(len(rows)):
+        series, row = pointer(samples, starts[b]), pointer(rows, b * columns)
+        first, differs, all_usable = series[0], False, True
+        for i in range(lengths[b]):
+            usable = abs(series[i]) <= MAX_MAGNITUDE
+            differs |= series[i] != first
+            all_usable &= usable
+            row[i] = series[i] if usable else 0.0
+        for i in range(lengths[b], columns):
+            row[i] = row[i - lengths[b]]
+        varies[b], unusable[b] = differs, not all_usable
+
+
+@jit
+def _add_in_order(rows: Floats, counts: Words, sums: Floats) -> None:
     # Eight rows at a time, since each addition must wait for the one before it in its row.
     count, columns = rows.shape
-    values, out = pointer(rows, 0), pointer(sums, 0)
+    values, ends, out = pointer(rows, 0), pointer(counts, 0), pointer(sums, 0)
     for top in range(0, count, 8):
         for column in range(columns):
             for row in range(top, min(top + 8, count)):
-                out[row] += values[row * columns + column]
+                if column < ends[row]:
+                    out[row] += values[row * columns + column]
 
 
 @jit
 def _tally(
-    samples: NDArray[np.float64],
+    samples: Floats,
     sizes: Words,
-    eps: NDArray[np.float64],
+    eps: Floats,
     embedding: tuple[int, int, int],
     theiler: int,
     circular: bool,

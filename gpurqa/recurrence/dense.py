@@ -1,21 +1,17 @@
 """The `numpy` back end: the definitions, written on dense matrices. The other back ends must equal it."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
-from gpurqa._core.arrays import to_host
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.parameters import Parameters
-from gpurqa.recurrence.tallies import Batch, Tallies
+from gpurqa.recurrence.tallies import Batch, Counts, Extended, Tallies
 
 Matrix = NDArray[np.bool_]
-Counts = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
 MAX_LENGTH = 8_192
-array = to_host
 
 
 def threads() -> int:
@@ -26,8 +22,14 @@ def capacity(width: int, parameters: Parameters) -> int:
     return max(1, (1 << 18) // (width + parameters.span))
 
 
-def ordered_sums(rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.cumsum(rows, axis=1)[:, -1]
+def extend(samples: Floats, starts: Counts, lengths: Counts, columns: int) -> Extended:
+    rows = samples[starts[:, None] + np.arange(columns) % lengths[:, None]]
+    usable = np.abs(rows) <= limits.MAX_MAGNITUDE
+    return Extended(np.where(usable, rows, 0), (rows != rows[:, :1]).any(axis=1), ~usable.all(axis=1))
+
+
+def ordered_sums(rows: Floats, counts: Counts) -> Floats:
+    return np.cumsum(rows, axis=1)[np.arange(len(rows)), counts - 1]
 
 
 def plot(batch: Batch, parameters: Parameters) -> Matrix:
@@ -69,24 +71,24 @@ def tally_plot(r: Matrix, width: int, parameters: Parameters) -> Tallies:
     walks = ((ones @ ones) * ones).sum(axis=0, dtype=np.float64)
     eyes = np.zeros(0, np.int64) if refused else np.bincount(eye_labels(r, parameters.circular).ravel())[1:]
 
-    def histogram(lengths: Counts) -> NDArray[Any]:
+    def histogram(lengths: Counts) -> Counts:
         return np.bincount(lengths, minlength=width + 1)[None]
 
     return Tallies(
-        refused=[refused],
+        refused=np.array([refused]),
         diagonals=histogram(last - first),
         verticals=histogram(end - start),
         gaps=histogram(gaps),
-        onset_span=[onset_steps.sum()],
-        onset_steps=[len(onset_steps)],
+        onset_span=onset_steps.sum(keepdims=True),
+        onset_steps=np.array([len(onset_steps)]),
         degrees=np.pad(degrees, (0, width - len(a)))[None],
         walks=np.pad(walks, (0, width - len(a)))[None],
-        eye_counts=[len(eyes)],
+        eye_counts=np.array([len(eyes)]),
         eye_sizes=eyes,
     )
 
 
-def _recurrences(x: NDArray[np.float64], n: int, eps: float, parameters: Parameters) -> Matrix:
+def _recurrences(x: Floats, n: int, eps: float, parameters: Parameters) -> Matrix:
     total = np.zeros((n, n))
     for offset in range(0, parameters.span + 1, parameters.tau):
         difference = np.abs(x[offset : offset + n, None] - x[offset : offset + n])

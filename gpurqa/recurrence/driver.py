@@ -1,21 +1,30 @@
 """Takes series through a back end batch by batch, within its limits, and puts the results back in order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from importlib import import_module
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa._core.arrays import Array, to_host
+from gpurqa._core import gpu, gpu_memory
+from gpurqa._core.arrays import Array, namespace, to_host
 from gpurqa._core.backends import Backend
 from gpurqa._core.errors import GpurqaError, Status
-from gpurqa.recurrence.batches import Chunk, Indices, buckets, plot_sizes, prepare
+from gpurqa.recurrence import cuda
+from gpurqa.recurrence.batches import Chunk, Indices, buckets, plot_sizes, prepare, refuse_values
 from gpurqa.recurrence.inputs import SeriesSet
-from gpurqa.recurrence.measures import MEASURES, measures
+from gpurqa.recurrence.measures import MEASURES, add_up, measures
 from gpurqa.recurrence.parameters import Parameters
-from gpurqa.recurrence.tallies import Batch, Engine
+from gpurqa.recurrence.tallies import Batch, Engine, HostEngine, Steps
+
+Work = Callable[[Batch, Indices], Steps[None] | None]
+"""What to do with a batch and its series' positions. It may pause wherever it would wait for a GPU."""
+
+MIN_CELLS_FOR_ALL_GPUS = 1 << 34
+"""About 70,000 series of 500 samples. With fewer cells, a call keeps to one GPU and opens no other."""
 
 _MODULES = {"cuda": "cuda", "cpu": "cpu", "numpy": "dense"}
 
@@ -35,10 +44,13 @@ def measure_series(
     failed |= dict.fromkeys(np.flatnonzero(sizes > engine.MAX_LENGTH).tolist(), Status.TOO_LONG)
     values = np.zeros((len(sizes), len(MEASURES)))
 
-    def measure(batch: Batch, positions: Indices) -> None:
-        tallies = engine.tally(batch, parameters)
-        values[positions] = to_host(measures(tallies, batch.sizes, parameters))
-        failed.update(dict.fromkeys(positions[to_host(tallies.refused) > 0].tolist(), Status.TOO_COMPLEX))
+    def measure(batch: Batch, positions: Indices) -> Steps[None]:
+        if backend == "cuda":
+            sums = yield from cuda.count(batch, parameters)
+        else:
+            sums = add_up(cast(HostEngine, engine).tally(batch, parameters), parameters)
+        values[positions] = measures(sums, sizes[positions], parameters)
+        failed.update(dict.fromkeys(positions[sums.refused > 0].tolist(), Status.TOO_COMPLEX))
 
     for_each_batch(measure, series, parameters, backend)
     return values, failed
@@ -60,35 +72,109 @@ def plot_series(series: SeriesSet, parameters: Parameters, backend: Backend) -> 
     return plots
 
 
-def for_each_batch(
-    work: Callable[[Batch, Indices], None], series: SeriesSet, parameters: Parameters, backend: Backend
-) -> None:
+def for_each_batch(work: Work, series: SeriesSet, parameters: Parameters, backend: Backend) -> None:
     """Call `work` with each batch and its series' positions. Series past the length limits are left out."""
     engine = load_engine(backend)
-    for chunk in series.chunks():
-        chunk = chunk._replace(samples=engine.array(chunk.samples))
+
+    def jobs_of(chunk: Chunk) -> list[_Job]:
         sizes = plot_sizes(chunk.lengths, parameters)
         measurable = np.flatnonzero((sizes >= 1) & (sizes <= engine.MAX_LENGTH))
+        groups = buckets(sizes, measurable, engine, parameters)
+        return [_Job(work, chunk, rows, parameters, backend) for rows in groups]
 
-        def attempt(rows: Indices, chunk: Chunk = chunk) -> None:
-            try:
-                work(prepare(chunk, rows, engine, parameters), chunk.first + rows)
-                return
-            except MemoryError as error:
-                if len(rows) == 1:
-                    raise GpurqaError(
-                        f"the {backend} back end has too little memory for one series of "
-                        f"{chunk.lengths[rows[0]]:,} samples ({error}); free some, or use fewer workers"
-                    ) from error
-            # Outside the handler, whose traceback would keep the failed batch's buffers alive.
-            for half in np.array_split(rows, 2):
-                attempt(half)
-
-        groups = list(buckets(sizes, measurable, engine, parameters))
-        threads = min(engine.threads(), len(groups))
+    if backend == "cuda":
+        _run_on_gpus(series, jobs_of)
+        return
+    for chunk in series.chunks():
+        jobs = jobs_of(chunk._replace(samples=to_host(chunk.samples)))
+        threads = min(cast(HostEngine, engine).threads(), len(jobs))
         if threads > 1:
             with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(attempt, groups))
+                list(pool.map(_Job.run, jobs))
         else:
-            for rows in groups:
-                attempt(rows)
+            for job in jobs:
+                job.run()
+
+
+class _Job(NamedTuple):
+    """The work on one batch: some rows of a chunk."""
+
+    work: Work
+    chunk: Chunk
+    rows: Indices
+    parameters: Parameters
+    backend: Backend
+
+    def steps(self) -> Steps[None]:
+        batch, unusable = prepare(self.chunk, self.rows, load_engine(self.backend), self.parameters)
+        with gpu_memory.download(unusable) as unusable:
+            yield from self.work(batch, self.chunk.first + self.rows) or ()
+        if unusable.any():
+            refuse_values(self.chunk, int(self.rows[unusable].min()))
+
+    def run(self) -> None:
+        """Take all the steps, halving the batch for as long as it does not fit."""
+        try:
+            list(self.steps())
+            return
+        except MemoryError as error:
+            if len(self.rows) == 1:
+                raise GpurqaError(
+                    f"the {self.backend} back end has too little memory for one series of "
+                    f"{self.chunk.lengths[self.rows[0]]:,} samples ({error}); free some, or use fewer workers"
+                ) from error
+        # Outside the handler, whose traceback would keep the failed batch's buffers alive.
+        for half in np.array_split(self.rows, 2):
+            self._replace(rows=half).run()
+
+
+def _run_on_gpus(series: SeriesSet, jobs_of: Callable[[Chunk], list[_Job]]) -> None:
+    """Keep CuPy input on its GPU. Share large host input among all GPUs, unless this process has its own."""
+    cupy = gpu.activate()
+
+    def run(device: int, part: range) -> None:
+        with cupy.cuda.Device(device):
+            gpu_memory.release_excess()
+            chunks = series.chunks(part, gpu_memory.pinned)
+            uploaded = (chunk._replace(samples=gpu_memory.upload(chunk.samples)) for chunk in chunks)
+            _overlap(job for chunk in uploaded for job in jobs_of(chunk))
+
+    everything = range(len(series.lengths))
+    cells = np.square(series.lengths, dtype=np.float64).cumsum()
+    if not everything:
+        return
+    if namespace(series.rows[0]) is cupy:
+        run(series.rows[0].device.id, everything)
+    elif gpu.share.device is not None or cells[-1] < MIN_CELLS_FOR_ALL_GPUS or gpu.device_count() == 1:
+        run(cupy.cuda.runtime.getDevice(), everything)
+    else:
+        devices = range(gpu.device_count())
+        starts = np.searchsorted(cells, cells[-1] / len(devices) * np.array(devices), side="right").tolist()
+        parts = map(range, starts, [*starts[1:], len(everything)])
+        with ThreadPoolExecutor(len(devices)) as pool:
+            list(pool.map(run, devices, parts))
+
+
+def _overlap(jobs: Iterator[_Job]) -> None:
+    """Run jobs on one GPU, so that it always has the kernels of one while the host sees to another.
+
+    Each round starts a job, which may pack and upload a chunk, and takes the earlier ones a step further.
+    A job that runs out of memory starts again once it has the GPU to itself.
+    """
+    running: dict[Steps[None], _Job] = {}
+    starved: list[_Job] = []
+    with ExitStack() as stack:
+        while True:
+            if not starved and (job := next(jobs, None)):
+                running[stack.enter_context(closing(job.steps()))] = job
+            if not running and not starved:
+                return
+            for steps in reversed(list(running)):
+                try:
+                    next(steps)
+                except StopIteration:
+                    del running[steps]
+                except MemoryError:
+                    starved.append(running.pop(steps))
+            while starved and not running:
+                starved.pop().run()

@@ -1,78 +1,92 @@
 """The forms that callers give series in, checked and laid end to end in chunks of bounded size."""
 
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from gpurqa._core.arrays import Array, namespace, to_host
 from gpurqa._core.errors import GpurqaError
 from gpurqa.recurrence.batches import Chunk, Indices
 
-_CHUNK_SAMPLES = 1 << 23  # 64 MiB, moved to a GPU in one transfer
+Allocate = Callable[[tuple[int], type[np.float64]], NDArray[np.float64]]
+
+MAX_CHUNK_SAMPLES = 1 << 23
+"""64 MiB, which go to a GPU in one copy."""
+
+# NumPy lets go of the GIL for each series that it copies. Two threads at it would spend their time swapping.
+_joining = threading.Lock()
 
 
 @dataclass(frozen=True)
 class SeriesSet:
     """Any number of series."""
 
-    rows: Any
+    rows: list[Array] | Array
     """A list of 1-D series, or a padded 2-D array."""
     lengths: Indices
     single: bool = False
     """Whether the caller gave one series, and not a collection."""
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Yield the series in order, as float64, in the memory that they came in."""
+    def chunks(self, part: range | None = None, allocate: Allocate = np.empty) -> Iterator[Chunk]:
+        """Yield all the series or a part of them, in order, as float64, on the host or GPU that has them.
+
+        A list of series on the host is joined in an array from `allocate`.
+        """
         ragged = isinstance(self.rows, list)
-        stored = self.lengths if ragged else np.full(len(self.lengths), self.rows.shape[1])
+        stored = self.lengths if ragged else np.full(len(self.lengths), cast(Array, self.rows).shape[1])
         ends = stored.cumsum()
-        first = 0
-        while first < len(ends):
-            offset = ends[first] - stored[first]
-            stop = max(first + 1, int(np.searchsorted(ends, offset + _CHUNK_SAMPLES, side="right")))
-            part = self.rows[first:stop]
-            samples = _joined(part, first) if ragged else _floats(part, "series").ravel()
-            yield Chunk(
-                samples, ends[first:stop] - stored[first:stop] - offset, self.lengths[first:stop], first
-            )
+        starts = ends - stored
+        first, last = (0, len(ends)) if part is None else (part.start, part.stop)
+        while first < last:
+            fitting = int(np.searchsorted(ends, starts[first] + MAX_CHUNK_SAMPLES, side="right"))
+            stop = min(max(fitting, first + 1), last)
+            rows, size = self.rows[first:stop], int(ends[stop - 1] - starts[first])
+            samples = _joined(rows, size, first, allocate) if ragged else _floats(rows, "series").ravel()
+            yield Chunk(samples, starts[first:stop] - starts[first], self.lengths[first:stop], first)
             first = stop
 
 
-def gather(series: Any, lengths: Any = None) -> SeriesSet:
+def gather(series: ArrayLike | Iterable[ArrayLike], lengths: ArrayLike | None = None) -> SeriesSet:
     """Accept one series, a list of series of any lengths, or a padded 2-D array with `lengths`."""
     if isinstance(series, str | bytes | dict) or not isinstance(series, Iterable):
         raise GpurqaError(
             f"series={series!r:.60} must be numbers: one series, a list of them, or a 2-D array"
         )
-    if namespace(series) is np and hasattr(series, "__array__"):
-        series = np.asarray(_unmasked(series))
-    if not hasattr(series, "ndim") or (series.dtype == object and series.ndim == 1):
-        series = list(series)
-        if series and (lengths is not None or not _has_length(series[0])):
-            series = _floats(series, "series")
-    if isinstance(series, list):
-        for position, row in enumerate(series):
-            if not _has_length(row):
-                raise GpurqaError(f"series {position} is {row!r:.60}, and not a sequence of numbers")
-        return SeriesSet(series, np.fromiter(map(len, series), np.int64, len(series)))
-    if series.ndim not in (1, 2):
-        raise GpurqaError(f"series has the shape {series.shape}; give one series, or one in each row")
-    rows = series[None] if series.ndim == 1 else series
-    return SeriesSet(rows, _row_lengths(lengths, *rows.shape), single=series.ndim == 1)
+    given: Array = series
+    if namespace(given) is np and hasattr(given, "__array__"):
+        given = np.asarray(_unmasked(given))
+    if not hasattr(given, "ndim") or (given.dtype == object and given.ndim == 1):
+        given = given if isinstance(given, list) else list(given)
+        if given and (lengths is not None or not _has_length(given[0])):
+            given = _floats(given, "series")
+    if isinstance(given, list):
+        try:
+            return SeriesSet(given, np.fromiter(map(len, given), np.int64, len(given)))
+        except TypeError:
+            position = [_has_length(row) for row in given].index(False)
+            row = given[position]
+            raise GpurqaError(f"series {position} is {row!r:.60}, and not a sequence of numbers") from None
+    if given.ndim not in (1, 2):
+        raise GpurqaError(f"series has the shape {given.shape}; give one series, or one in each row")
+    rows = given[None] if given.ndim == 1 else given
+    return SeriesSet(rows, _row_lengths(lengths, *rows.shape), single=given.ndim == 1)
 
 
-def _unmasked(values: Any) -> Any:
+def _unmasked(values: Array) -> Array:
     """A masked sample is missing, and must not be measured as the number under the mask."""
     return np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
 
 
-def _has_length(row: Any) -> bool:
-    return hasattr(row, "__len__") and getattr(row, "ndim", 1) > 0
+def _has_length(row: object) -> bool:
+    return isinstance(row, Sized) and getattr(row, "ndim", 1) > 0
 
 
-def _row_lengths(lengths: Any, count: int, width: int) -> Indices:
+def _row_lengths(lengths: ArrayLike | None, count: int, width: int) -> Indices:
     if lengths is None:
         return np.full(count, width, np.int64)
     given = np.atleast_1d(to_host(lengths))
@@ -87,7 +101,7 @@ def _row_lengths(lengths: Any, count: int, width: int) -> Indices:
     return given.astype(np.int64)
 
 
-def _floats(values: Any, name: str) -> Array:
+def _floats(values: ArrayLike, name: str) -> Array:
     xp = namespace(values)
     try:
         array = xp.asarray(values)
@@ -98,14 +112,12 @@ def _floats(values: Any, name: str) -> Array:
     raise GpurqaError(f"{name} must hold real numbers, and has the type {array.dtype}")
 
 
-def _joined(rows: list[Any], first: int) -> Array:
+def _joined(rows: list[Array], size: int, first: int, allocate: Allocate) -> Array:
     xp = namespace(rows[0])
-    try:
-        samples = xp.concatenate(rows, dtype=xp.float64)
-        if samples.ndim == 1 and not np.ma.isMaskedArray(samples):
-            return samples
-    except (TypeError, ValueError):
-        pass
+    if not any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, rows))):
+        samples = allocate((size,), np.float64) if xp is np else xp.empty(size)
+        with suppress(TypeError, ValueError), _joining:
+            return xp.concatenate(rows, out=samples)
     # Something is unusual, so go one by one, which finds the series to name.
     checked = []
     for position, row in enumerate(rows, first):

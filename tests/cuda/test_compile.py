@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 from gpurqa._core import gpu
-from gpurqa.recurrence.cuda import KERNELS
+from gpurqa.recurrence import kernels
 from tests.cuda import simulator
 
 pytestmark = pytest.mark.simulator
@@ -22,7 +22,7 @@ def compiled(architecture, options=gpu.OPTIONS):
     simulator.require(find_spec("cuda") and find_spec("cuda.bindings"), "NVRTC is not installed")
     from cuda.bindings import nvrtc
 
-    _, program = nvrtc.nvrtcCreateProgram(gpu.source(KERNELS).encode(), b"kernels.cu", 0, [], [])
+    _, program = nvrtc.nvrtcCreateProgram(kernels.source().encode(), b"kernels.cu", 0, [], [])
     flags = [*options, *ADDED_BY_CUPY, f"-arch={architecture}", "--ptxas-options=-v"]
     (result,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
 
@@ -40,7 +40,7 @@ def compiled(architecture, options=gpu.OPTIONS):
 def test_every_kernel_compiles_without_warnings_or_spills(architecture):
     _, log = compiled(architecture)
     print(log)
-    written = sum(file.read_text().count("__global__") for file in KERNELS.glob("*.cu"))
+    written = sum(file.read_text().count("__global__") for file in kernels.FOLDER.glob("*.cu"))
     assert "warning" not in log
     assert log.count(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads") == written > 0
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpurqa
-from gpurqa._core import gpu
-from gpurqa.recurrence import cuda, dense
+from gpurqa._core import gpu, gpu_memory
+from gpurqa.recurrence import cuda, dense, inputs
 from gpurqa.recurrence.parameters import NORMS, Parameters
 from gpurqa.recurrence.tallies import Batch
 from tests.recurrence.test_tallies import KINDS, assert_same_tallies, outline_like, tallies
@@ -21,14 +21,14 @@ def cupy():
 @pytest.fixture
 def batch_sizes(monkeypatch):
     """The number of series in each batch that is counted to the end."""
-    seen, tally = [], cuda.tally
+    seen, count = [], cuda.count
 
     def noting(batch, parameters):
-        counted = tally(batch, parameters)
+        sums = yield from count(batch, parameters)
         seen.append(len(batch.sizes))
-        return counted
+        return sums
 
-    monkeypatch.setattr(cuda, "tally", noting)
+    monkeypatch.setattr(cuda, "count", noting)
     return seen
 
 
@@ -65,8 +65,9 @@ def test_eyes_that_wind_round_the_torus(eps):
 
 
 @pytest.mark.parametrize("words", [1, 2, 5])
-def test_walks_in_slices(words, monkeypatch):
-    monkeypatch.setattr(cuda, "_SLICE_WORDS", words)
+def test_plots_and_walks_in_slices(words, monkeypatch):
+    monkeypatch.setattr(cuda, "_MAX_SLICE_TILES", words)
+    monkeypatch.setattr(cuda, "_MAX_SLICE_WORDS", words)
     rng = np.random.default_rng(2)
     assert_same_tallies([outline_like(rng, n) for n in (20, 70, 224, 225)], Parameters(), "cuda")
 
@@ -75,6 +76,12 @@ def test_a_long_series():
     series = [outline_like(np.random.default_rng(3), 4_200)]
     found, expected = (tallies(series, Parameters(), backend) for backend in ("cuda", "cpu"))
     np.testing.assert_equal(found, expected)
+
+
+def test_more_lines_of_one_length_than_the_table_of_logarithms_has():
+    series = [np.random.default_rng(3).normal(size=800)]
+    counted = assert_same_tallies(series, Parameters(m=1, eps=1.0, lmin=1), "cuda")
+    assert min(counted["diagonals"].max(), counted["gaps"].max()) > 65_536
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -102,7 +109,9 @@ def test_each_series_has_its_own_threshold(cupy):
 def test_sums_are_in_order(shape, cupy):
     rng = np.random.default_rng(5)
     rows = rng.normal(size=shape) * 10.0 ** rng.integers(-8, 8, shape)
-    np.testing.assert_array_equal(cuda.ordered_sums(cupy.asarray(rows)).get(), rows.cumsum(axis=1)[:, -1])
+    counts = rng.integers(shape[1] // 2, shape[1], len(rows)) + 1
+    found = cuda.ordered_sums(cupy.asarray(rows), cupy.asarray(counts))
+    np.testing.assert_array_equal(found.get(), dense.ordered_sums(rows, counts))
 
 
 def test_cupy_input(cupy):
@@ -126,8 +135,22 @@ def test_nan_on_the_device_is_named(cupy):
         gpurqa.quantify(cupy.asarray([1.0, 2.0, np.nan]), backend="cuda")
 
 
+def test_many_chunks_under_way_at_once(monkeypatch):
+    monkeypatch.setattr(inputs, "MAX_CHUNK_SAMPLES", 256)
+    rng = np.random.default_rng(10)
+    rows = rng.normal(size=(40, 60)).cumsum(axis=1)
+    assert_same_measures(rows, rows)
+    assert_same_measures(list(rows), rows)
+
+
+def test_input_that_the_callers_stream_has_yet_to_finish(cupy):
+    rows = np.random.default_rng(11).normal(size=(3, 50))
+    with cupy.cuda.Stream(non_blocking=True):
+        assert_same_measures(cupy.asarray(rows) + 1, rows + 1)
+
+
 def test_batches_follow_the_budget(batch_sizes, monkeypatch):
-    monkeypatch.setattr(gpu, "memory_budget", lambda: 200_000)
+    monkeypatch.setattr(gpu_memory, "budget", lambda: 200_000)
     rng = np.random.default_rng(7)
     series = [outline_like(rng, 100) for _ in range(12)]
     assert_same_measures(series, series)
@@ -136,14 +159,14 @@ def test_batches_follow_the_budget(batch_sizes, monkeypatch):
 
 
 def test_noise_gets_smaller_batches_than_outlines(batch_sizes, monkeypatch):
-    monkeypatch.setattr(gpu, "memory_budget", lambda: 600_000)
+    monkeypatch.setattr(gpu_memory, "budget", lambda: 600_000)
     series = np.random.default_rng(8).normal(size=(4, 400))
     assert_same_measures(series, series)
     assert max(batch_sizes) < 4 <= cuda.capacity(400, Parameters())
 
 
 def test_running_out_of_memory_halves_the_batch(batch_sizes, cupy, monkeypatch):
-    monkeypatch.setattr(gpu, "memory_budget", lambda: 1 << 30)
+    monkeypatch.setattr(gpu_memory, "budget", lambda: 1 << 30)
     rng = np.random.default_rng(9)
     series = [outline_like(rng, 100) for _ in range(256)]
     pool = cupy.cuda.MemoryPool()

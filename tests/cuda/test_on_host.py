@@ -1,20 +1,17 @@
 """The `cuda` back end's tests and commands, under the real CuPy and cuCIM on simulated GPUs."""
 
+import os
 import re
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
 
 import gpurqa
+from benchmarks.gpu_parts import DEVICE_CASES, FEATURE_TESTS, KERNEL_TESTS
 from gpurqa.synthetic.shapes import write_shapes
 from tests.cuda import simulator
 
 pytestmark = pytest.mark.simulator
-
-KERNEL_TESTS = ("tests/recurrence", "tests/cuda/test_kernels.py")
-OTHER_TESTS = ("tests/features", "tests/classify", "tests/report/test_sweep.py")
 
 ALWAYS_START_WORKERS = "import gpurqa.pipeline.dispatch as dispatch; dispatch.SMALL = 0"
 
@@ -27,13 +24,12 @@ def succeeds(*arguments, **options):
 
 @pytest.mark.parametrize(
     ("paths", "machine"),
-    [(KERNEL_TESTS, {}), (KERNEL_TESTS, {"sanitize": True, "seed": 1}), (OTHER_TESTS, {})],
+    [(KERNEL_TESTS, {}), (KERNEL_TESTS, {"sanitize": True, "seed": 1}), (FEATURE_TESTS, {})],
     ids=["kernels from PTX", "kernels under sanitizers", "features and models"],
 )
 def test_the_device_tests_pass(paths, machine):
     # With -s, a sanitizer's report outlives the process that it ends.
-    selection = ["-k", "cuda", "-m", "not simulator"]
-    report = succeeds("-m", "pytest", *paths, *selection, "-qs", "-p", "no:cacheprovider", **machine)
+    report = succeeds("-m", "pytest", *paths, *DEVICE_CASES, "-qs", "-p", "no:cacheprovider", **machine)
     assert re.search(r"\d+ passed", report)
     assert not re.search("SKIPPED.*(CuPy|GPU)", report), (
         "cases were skipped because the back end did not start"
@@ -84,15 +80,21 @@ def test_demo(tmp_path):
     assert (tmp_path / "report.html").exists()
 
 
-def test_the_benchmark_runs():
-    report = succeeds("-m", "benchmarks.gpu", "--tiny")
-    for expected in "host simulator", "plot_bits", "walks", "to the GPU", "quantify", "extract":
-        assert expected in report
+def test_the_benchmark_goes_on_past_a_part_that_fails(tmp_path):
+    """The stand-in for compute-sanitizer runs the case under one tool, and finds a fault under the others."""
+    sanitizer = tmp_path / "compute-sanitizer"
+    sanitizer.write_text('#!/bin/sh\n[ "$2" = initcheck ] && shift 4 && exec "$@"\nexit 1\n')
+    sanitizer.chmod(0o755)
+    path = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    done = simulator.python("-m", "benchmarks.gpu", "--tiny", devices=2, variables=path)
+    assert done.returncode == 1
+    assert done.stdout.endswith("Failed: memcheck, racecheck, synccheck\n"), done.stdout + done.stderr
+    for expected in "host simulator", "target", "plot_bits", "2 GPUs", "Objects a second", "lda":
+        assert expected in done.stdout
 
 
-def test_the_benchmark_needs_a_gpu(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    command = [sys.executable, "-m", "benchmarks.gpu"]
-    done = subprocess.run(command, cwd=simulator.ROOT, capture_output=True, text=True)
+def test_the_benchmark_needs_a_gpu():
+    done = simulator.python("-m", "benchmarks.gpu", devices=0)
     assert done.returncode == 1
     assert "needs a GPU" in done.stderr
+    assert "quantify" not in done.stdout

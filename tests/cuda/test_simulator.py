@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import pytest
 
-from gpurqa.recurrence.cuda import KERNELS
+from gpurqa.recurrence import kernels
 from tests.cuda import simulator
 
 pytestmark = pytest.mark.simulator
@@ -49,13 +49,13 @@ def test_threads_interleave_as_they_may_on_a_gpu(sanitize):
 
 @pytest.mark.parametrize("barrier", [0, 1])
 def test_each_barrier_of_the_plot_kernel_is_missed(barrier, tmp_path):
-    file = shutil.copytree(KERNELS, tmp_path / "kernels") / "plot.cu"
+    file = shutil.copytree(kernels.FOLDER, tmp_path / "kernels") / "plot.cu"
     before, between, after = file.read_text().split("__syncwarp();")
     file.write_text(f"{before}{'__syncwarp();' * barrier}{between}{'__syncwarp();' * (1 - barrier)}{after}")
     code = f"""
         import gpurqa, numpy as np, pathlib
-        from gpurqa.recurrence import cuda
-        cuda.KERNELS = pathlib.Path({str(file.parent)!r})
+        from gpurqa.recurrence import kernels
+        kernels.FOLDER = pathlib.Path({str(file.parent)!r})
         series = np.random.default_rng(0).normal(size=40)
         print(np.array_equal(*(gpurqa.recurrence_plot(series, backend=b) for b in ("cuda", "numpy"))))
     """

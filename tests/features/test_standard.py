@@ -85,8 +85,13 @@ def test_a_batch_has_the_bits_of_numpy_one_by_one(backend, dtype):
 def test_a_batch_past_the_size_of_a_label_image_is_split(backend, monkeypatch):
     shapes = [find_shape(image, mask=mask) for image, mask in blobs(2, 12)]
     whole = measure(shapes, backend)
-    monkeypatch.setattr(standard_labels, "_MOST_PIXELS", 1000)
+    monkeypatch.setattr(standard_labels, "MAX_PIXELS", 1000)
     assert measure(shapes, backend) == whole
+
+
+def test_more_objects_than_a_byte_can_label_and_of_two_depths(backend):
+    shapes = [framed([[label, 40, 200]]) for label in range(1, 256)] + [framed([[9, 60_000]], np.uint16)] * 2
+    assert measure(shapes, backend) == measure(shapes, "cpu")
 
 
 def test_shifts_and_quarter_turns_change_no_outline_feature(backend):

@@ -54,7 +54,7 @@ def test_every_form_of_input_gives_the_same_rows(monkeypatch):
     expected = pd.concat([gpurqa.quantify(walk) for walk in WALKS], ignore_index=True)
     lengths = [len(walk) for walk in WALKS]
     padded = np.array([np.pad(walk, (0, 130 - len(walk)), constant_values=np.nan) for walk in WALKS])
-    monkeypatch.setattr(inputs, "_CHUNK_SAMPLES", 140)
+    monkeypatch.setattr(inputs, "MAX_CHUNK_SAMPLES", 140)
     for found in (
         gpurqa.quantify(WALKS),
         gpurqa.quantify(tuple(walk.tolist() for walk in WALKS)),
@@ -130,6 +130,23 @@ def test_a_named_back_end_never_falls_back(monkeypatch):
 def test_errors_name_the_value(series, options, message):
     with pytest.raises(GpurqaError, match=message):
         gpurqa.quantify(series, **options)
+
+
+@pytest.mark.parametrize("function", [gpurqa.quantify, gpurqa.recurrence_plot])
+@pytest.mark.parametrize("options", [{}, {"zscore": False}, {"rate": 0.1}, {"circular": False}])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1e101])
+def test_every_back_end_names_a_sample_that_it_cannot_use(function, options, value, backend, monkeypatch):
+    monkeypatch.setattr(inputs, "MAX_CHUNK_SAMPLES", 100)
+    series = [WALKS[0], WALKS[0], WALKS[0], np.where(np.arange(33) == 4, value, 1.0), WALKS[3]]
+    with pytest.raises(GpurqaError, match=r"series 3 has \S+ at index 4"):
+        function(series, backend=backend, **options)
+
+
+def test_a_read_only_array_is_measured(backend):
+    rows = np.array([WALKS[0], WALKS[3][:50]])
+    expected = gpurqa.quantify(rows, backend="numpy")
+    rows.flags.writeable = False
+    np.testing.assert_array_equal(gpurqa.quantify(rows, backend=backend), expected)
 
 
 def test_a_plot_past_the_run_budget_is_named(monkeypatch):

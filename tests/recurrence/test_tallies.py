@@ -1,16 +1,21 @@
 """Seeded properties: every back end counts exactly what the dense definition counts."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import gpurqa
+from gpurqa._core import gpu
 from gpurqa._core.arrays import to_host
-from gpurqa.recurrence import cpu
+from gpurqa.recurrence import cpu, cuda, kernels
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.batches import prepare
 from gpurqa.recurrence.driver import load_engine
 from gpurqa.recurrence.inputs import gather
+from gpurqa.recurrence.measures import add_up
 from gpurqa.recurrence.parameters import NORMS, Parameters
+from gpurqa.recurrence.tallies import Tallies
 
 EDGES = [1, 2, 3, 31, 32, 33, 63, 64, 65, 127, 128, 129]
 
@@ -36,15 +41,47 @@ KINDS = {
 
 
 def tallies(series, parameters, backend):
+    """Return one batch's samples, tallies and sums, by name."""
     engine = load_engine(backend)
     [chunk] = gather(series).chunks()
-    chunk = chunk._replace(samples=engine.array(chunk.samples))
-    batch = prepare(chunk, np.arange(len(series)), engine, parameters)
-    counted = {name: to_host(field) for name, field in engine.tally(batch, parameters)._asdict().items()}
+    if backend == "cuda":
+        chunk = chunk._replace(samples=gpu.activate().asarray(chunk.samples))
+    batch, _ = prepare(chunk, np.arange(len(series)), engine, parameters)
+    if backend == "cuda":
+        tallied, sums = tallies_left_on_the_gpu(batch, parameters)
+    else:
+        tallied = engine.tally(batch, parameters)
+        sums = add_up(tallied, parameters)
+    counted = tallied._asdict() | {f"sums.{name}": field for name, field in sums._asdict().items()}
     assert all(field.dtype == np.int64 for field in counted.values())
     owners = np.repeat(np.arange(len(series)), counted["eye_counts"])
     counted["eye_sizes"] = counted["eye_sizes"][np.lexsort([counted["eye_sizes"], owners])]
     return counted | {"samples": to_host(batch.samples)}
+
+
+def tallies_left_on_the_gpu(batch, parameters):
+    """`cuda` hands over only its sums, so take the tallies from the kernels that add them up."""
+    with mock.patch.object(kernels, "launch", wraps=kernels.launch) as launch:
+        steps = cuda.count(batch, parameters)
+        with pytest.raises(StopIteration) as end:
+            while True:
+                next(steps)
+    sums = end.value.value
+    arrays = {name: [to_host(each) for each in arguments] for (name, *arguments), _ in launch.call_args_list}
+    *_, diagonals, verticals, gaps, degrees, _ = arrays["add_up_lines"]
+    *_, walk_steps, _, _ = arrays["add_up_terms"]
+    *_, firsts, root_counts, roots, cells, _ = arrays["add_up_eyes"]
+    walks = walk_steps.cumsum(axis=1) * (np.arange(walk_steps.shape[1]) < to_host(batch.sizes)[:, None])
+    eye_sizes = []
+    for first, count in zip(firsts, root_counts, strict=True):
+        for marked in cells[roots[first : first + count]].tolist():
+            symmetric, half = divmod(marked, 2**31)
+            eye_sizes += [2 * half] if symmetric else [half, half]
+    tallied = Tallies(
+        *(sums.refused, diagonals, verticals, gaps, sums.onset_span, sums.onset_steps),
+        *(degrees[:, :-1], walks[:, :-1], sums.eyes, np.array(eye_sizes, np.int64)),
+    )
+    return tallied, sums
 
 
 def assert_same_tallies(series, parameters, backend):
@@ -76,6 +113,8 @@ def test_random_parameters(seed, backend):
         zscore=seed % 4 > 0,
         circular=seed % 5 > 0,
         norm=NORMS[seed % 3],
+        lmin=(1, 2, 3, 40, 500)[seed % 5],
+        vmin=(500, 1, 2, 33)[seed % 4],
     )
     extra = 0 if parameters.circular else parameters.span
     series = [make(rng, extra + rng.integers(1, 140)) for make in KINDS.values()]

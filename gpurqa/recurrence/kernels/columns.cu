@@ -6,12 +6,12 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 columns(const i64* sizes, int count, int width, u32* __restrict__ bits, int theiler,
-        i64* degrees, i64* verticals, i64* gaps, i64* onset_span, i64* onset_steps) {
+        i64* degrees, i64* verticals, i64* gaps, Sums* sums) {
     __shared__ u32 brief[WARPS][2][32];
     const Strip s(warp_in_grid(), sizes, count, width);
     if (s.idle()) return;
-    Histogram black(brief[warp_in_block()][0], verticals + (i64)s.series * (width + 1));
-    Histogram white(brief[warp_in_block()][1], gaps + (i64)s.series * (width + 1));
+    Histogram black(brief[warp_in_block()][0], s.tallies(verticals));
+    Histogram white(brief[warp_in_block()][1], s.tallies(gaps));
 
     int degree = 0, last_start = 0, last_end = 0, span = 0, steps = 0;
     const auto found = [&](int start, int end) {
@@ -25,24 +25,20 @@ columns(const i64* sizes, int count, int width, u32* __restrict__ bits, int thei
         last_start = start;
         last_end = end;
     };
+    const auto row = s.row_of(bits, s.row);
+    const int band_start = max(s.row - theiler + 1, 0), band_end = min(s.row + theiler, s.n);
+#pragma unroll 1
+    for (int w = band_start / 32; 32 * w < band_end; w++) row[w] &= ~cells_between(band_start, band_end, w);
     Runs runs;
-    for (int w = 0; w < s.words; w++) {
-        const u32 r = bits[s.at(s.row, w)], a = r & ~cells_between(s.row - theiler + 1, s.row + theiler, w);
-        if (a != r) bits[s.at(s.row, w)] = a;
-        runs.feed(a, w, found);
-    }
+    for (int w = 0; w < s.words; w++) runs.feed(row[w], w, found);
     runs.feed(0, s.words, found);
 
     if (s.row < s.n) {
-        degrees[(i64)s.series * width + s.row] = degree;
+        s.tallies(degrees)[s.row] = degree;
         if (degree == 0) white.count(s.n);
     }
     black.flush();
     white.flush();
-    span = warp_sum(span);
-    steps = warp_sum(steps);
-    if (lane() == 0) {
-        add(onset_span + s.series, span);
-        add(onset_steps + s.series, steps);
-    }
+    add_over_warp(&sums[s.series].onset_span, span);
+    add_over_warp(&sums[s.series].onset_steps, steps);
 }

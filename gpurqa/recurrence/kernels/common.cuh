@@ -1,9 +1,9 @@
-// What the kernels share. gpurqa._core.gpu.source puts this file before them all, and THREADS comes from its options.
+// What the kernels share. __init__.py puts this file before them all, and THREADS comes from NVRTC's options.
 //
-// A plot is kept as bits, 32 cells to a word, and stored by columns of words: word w of row i of series b is
-// bits[(b * tiles + w) * tiles * 32 + i], where tiles = ceil(width / 32) for the whole batch. Threads on
-// successive rows therefore read successive addresses. Only the 32 x 32 tiles that touch a series' own n x n
-// cells are written, and within them the cells past n are 0. A series of size 0 is skipped by every kernel.
+// A plot is kept as bits, in tiles of 32 x 32 cells with a word for each row. With tiles = ceil(width / 32) for the
+// whole batch, word w of row i of series b is bits[((b * tiles + i / 32) * tiles + w) * 32 + i % 32]. Threads on
+// successive rows therefore read successive addresses. Only the tiles that touch a series' own n x n cells are
+// written, and within them the cells past n are 0. A series of size 0 is skipped by every kernel.
 
 using i64 = long long;
 using u32 = unsigned int;
@@ -15,14 +15,14 @@ __device__ inline int lane() { return threadIdx.x % 32; }
 __device__ inline int warp_in_block() { return threadIdx.x / 32; }
 __device__ inline u32 warp_in_grid() { return blockIdx.x * WARPS + warp_in_block(); }
 __device__ inline i64 thread_in_grid() { return (i64)blockIdx.x * THREADS + threadIdx.x; }
-__device__ inline int words_for(int cells) { return (cells + 31) / 32; }
+__device__ inline int words_for(int cells) { return (u32)(cells + 31) / 32; }
 
 __device__ inline i64 add(i64* total, i64 amount) {
     return (i64)atomicAdd((unsigned long long*)total, (unsigned long long)amount);
 }
 
 // The lowest `count` bits, for any count.
-__device__ inline u32 low_bits(int count) { return count <= 0 ? 0 : count >= 32 ? ALL : (1u << count) - 1; }
+__device__ inline u32 low_bits(int count) { return __funnelshift_lc(ALL, 0, max(count, 0)); }
 
 // The bits of word w that stand for the cells from `first` up to, but without, `end`.
 __device__ inline u32 cells_between(int first, int end, int w) {
@@ -42,9 +42,28 @@ __device__ inline u32 preceding(u32 word, u32 previous) { return word << 1 | pre
 // The first cell of each run of ones.
 __device__ inline u32 starts(u32 word, u32 previous) { return word & ~preceding(word, previous); }
 
-__device__ inline int warp_sum(int value) {
+// All of a warp calls the next four functions together.
+
+template <class T>
+__device__ inline T warp_sum(T value) {
     for (int step = 16; step; step /= 2) value += __shfl_xor_sync(ALL, value, step);
     return value;
+}
+
+// The sum over this lane and those before it.
+template <class T>
+__device__ inline T warp_running_sum(T value) {
+    for (int step = 1; step < 32; step *= 2) {
+        const T earlier = __shfl_up_sync(ALL, value, step);
+        if (lane() >= step) value += earlier;
+    }
+    return value;
+}
+
+template <class T>
+__device__ inline void add_over_warp(i64* total, T amount) {
+    amount = warp_sum(amount);
+    if (lane() == 0) add(total, amount);
 }
 
 // Bit c of lane r becomes bit r of lane c, by swapping the off-diagonal blocks of ever smaller squares.
@@ -52,35 +71,76 @@ __device__ inline u32 warp_transpose(u32 word) {
     u32 left = 0x0000ffffu;
 #pragma unroll
     for (int step = 16; step; step /= 2, left ^= left << step) {
+        const bool lower = lane() & step;
         const u32 other = __shfl_xor_sync(ALL, word, step);
-        word = lane() & step ? (word & ~left) | (other >> step & left) : (word & left) | (other << step & ~left);
+        const u32 rotated = __funnelshift_l(other, other, lower ? 32 - step : step);
+        word ^= (word ^ rotated) & (lower ? left : ~left);
     }
     return word;
 }
 
+// The words of one row of a plot.
+template <class Word>
+struct Row {
+    Word* first;
+
+    __device__ Word& operator[](int w) const { return first[32 * (i64)w]; }
+    __device__ Row from(int w) const { return {&(*this)[w]}; }
+};
+
 // The part of a batch that falls to a warp: strip `strip` (32 rows) of the plot of series `series`, with row `row`
 // for this thread. A warp past the end of the batch has n = 0.
 struct Strip {
-    int series, strip, row, n, words, pitch;
-    i64 origin;  // of the series' plot in `bits`
+    int series, strip, row, n, words, width;
+    u32 tiles;
 
-    __device__ Strip(u32 warp, const i64* sizes, int count, int width) {
-        const u32 tiles = words_for(width);
+    __device__ Strip(u32 warp, const i64* sizes, int count, int width) : width(width), tiles(words_for(width)) {
         series = warp / tiles;
         strip = warp % tiles;
         row = 32 * strip + lane();
         n = series < count ? (int)sizes[series] : 0;
         words = words_for(n);
-        pitch = 32 * tiles;
-        origin = (i64)series * tiles * pitch;
     }
 
     __device__ bool idle() const { return strip >= words; }  // the same for all of a warp
-    __device__ i64 at(int i, int w) const { return origin + (w * pitch + i); }
 
-    // The white cells of word w of row i that lie right of the main diagonal.
-    __device__ u32 white(const u32* bits, int i, int w) const {
-        return ~bits[at(i, w)] & cells_between(i + 1, n, w);
+    template <class Word>
+    __device__ Row<Word> row_of(Word* bits, u32 i) const {
+        Word* plot = bits + (i64)series * (32 * tiles * tiles);
+        return {plot + ((i - i % 32) * tiles + i % 32)};
+    }
+
+    // This series' part of an array that has width + 1 counts for each.
+    template <class Count>
+    __device__ Count* tallies(Count* counts) const { return counts + (i64)series * (width + 1); }
+};
+
+// Gives the white cells of row i that lie right of the main diagonal, word by word from word w on.
+struct Whites {
+    Row<const u32> rest;
+    int cells_left;
+    u32 wanted;
+
+    __device__ Whites(const Strip& s, const u32* bits, int i, int w)
+        : rest(s.row_of(bits, i).from(w)), cells_left(s.n - 32 * w), wanted(~low_bits(i + 1 - 32 * w)) {}
+
+    __device__ u32 next() {
+        const u32 word = ~rest[0] & wanted & low_bits(cells_left);
+        rest = rest.from(1);
+        cells_left -= 32;
+        wanted = ALL;
+        return word;
+    }
+};
+
+// Counts the runs of ones in a line of cells that is fed to it word by word.
+struct RunCounter {
+    u32 previous = 0;
+    int count = 0;
+
+    __device__ void feed(u32 word) {
+        count += __popc(starts(word, previous));
+        previous = word;
     }
 };
 

@@ -8,13 +8,14 @@ diagonals(const i64* sizes, int count, int width, const u32* __restrict__ bits, 
     __shared__ u32 brief[WARPS][32];
     const Strip s(warp_in_grid(), sizes, count, width);  // here s.row numbers a diagonal: column minus row
     if (s.idle()) return;
-    Histogram histogram(brief[warp_in_block()], lines + (i64)s.series * (width + 1));
+    Histogram histogram(brief[warp_in_block()], s.tallies(lines));
     const auto found = [&](int start, int end) { histogram.count(end - start, s.row ? 2 : 1); };
 
     Runs runs;
     for (int w = s.strip; w < s.words; w++) {
-        const int step = w - s.strip, i = 32 * step + lane();
-        const u32 near = bits[s.at(i, w)], far = w + 1 < s.words ? bits[s.at(i, w + 1)] : 0;
+        const int step = w - s.strip;
+        const auto row = s.row_of(bits, 32 * step + lane());
+        const u32 near = row[w], far = w + 1 < s.words ? row[w + 1] : 0;
         runs.feed(warp_transpose(__funnelshift_r(near, far, lane())), step, found);
     }
     runs.feed(0, s.words - s.strip, found);

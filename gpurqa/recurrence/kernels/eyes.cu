@@ -1,7 +1,7 @@
 // Eyes: the white components of R, by a union-find over white runs, in three passes.
 //
-// In each pass a thread takes the white runs of one row, and a block is WARPS strips. The runs of a batch are
-// numbered in reading order, and those of row i of series b start at firsts[b * width + i].
+// In the first two a thread takes the white runs of one row, and a block is WARPS strips. census.cu has numbered
+// the runs: those of row i of series b start at series_firsts[b] + row_firsts[b * width + i].
 //
 // The main diagonal is black, so only runs right of it are nodes, and each stands for its mirror image too. On the
 // torus, cell (0, j) touches (n - 1, j), which is the mirror image of (j, n - 1). So a link is 2 * node + flip,
@@ -56,18 +56,20 @@ struct Nodes {
 };
 
 // Pass 1 joins each run to those that it touches in the row above, and across the seam. Nodes start as roots.
-extern "C" __global__ void __launch_bounds__(THREADS)
-join_eyes(const i64* sizes, int count, int width, const u32* __restrict__ bits, const i64* firsts, int circular,
-          u32* links, bool* twisted) {
+// Left to aim for the most blocks on a multiprocessor, the compiler would spill registers.
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+join_eyes(const i64* sizes, int count, int width, const u32* __restrict__ bits, const i64* series_firsts,
+          const u32* row_firsts, u32* links, bool* twisted, int circular) {
     const Strip s(warp_in_grid(), sizes, count, width);
     if (s.row == 0 || s.row >= s.n) return;
-    firsts += (i64)s.series * width;
+    const auto nodes_of = [&](int i) { return Nodes(series_firsts[s.series] + row_firsts[(i64)s.series * width + i]); };
 
-    Nodes above(firsts[s.row - 1]), own(firsts[s.row]);
+    Whites cells_above(s, bits, s.row - 1, s.strip), cells(s, bits, s.row, s.strip);
+    Nodes above = nodes_of(s.row - 1), own = nodes_of(s.row);
     for (int w = s.strip; w < s.words; w++) {
         const u32 touched = above.word & own.word;
-        above.feed(s.white(bits, s.row - 1, w));
-        own.feed(s.white(bits, s.row, w));
+        above.feed(cells_above.next());
+        own.feed(cells.next());
         for (u32 contacts = starts(above.word & own.word, touched); contacts;) {
             const int bit = pop_lowest(contacts);
             join(links, twisted, above.link(bit), own.link(bit));
@@ -76,46 +78,77 @@ join_eyes(const i64* sizes, int count, int width, const u32* __restrict__ bits, 
 
     // With j as this row, the seam joins (0, j) to the mirror image of (j, n - 1), which is in the row's last run.
     if (!circular || !(own.word >> (s.n - 1) % 32 & 1)) return;
-    Nodes top(firsts[0]);
-    for (int w = 0; w <= s.strip; w++) top.feed(s.white(bits, 0, w));
+    Whites top_cells(s, bits, 0, 0);
+    Nodes top = nodes_of(0);
+    for (int w = 0; w <= s.strip; w++) top.feed(top_cells.next());
     if (top.word >> lane() & 1) join(links, twisted, top.link(lane()), own.link(31) ^ 1);
 }
 
-// Pass 2 adds each run's cells to its root, marks the symmetric components, and counts each series' eyes.
+// Pass 2 adds each run's cells to its root, marks the symmetric components, and lists each series' roots in its own
+// range of `roots`.
 extern "C" __global__ void __launch_bounds__(THREADS)
-size_eyes(const i64* sizes, int count, int width, const u32* __restrict__ bits, const i64* firsts,
-          u32* links, const bool* twisted, u32* cells, i64* eye_counts) {
+size_eyes(const i64* sizes, int count, int width, const u32* __restrict__ bits, const i64* series_firsts,
+          const u32* row_firsts, u32* links, const bool* twisted, u32* cells, u32* roots, i64* root_counts) {
     const Strip s(warp_in_grid(), sizes, count, width);
     if (s.row >= s.n) return;
 
-    u32 node = (u32)firsts[(i64)s.series * width + s.row];
-    int eyes = 0;
+    const u32 first = series_firsts[s.series];
+    u32 node = first + row_firsts[(i64)s.series * width + s.row];
     const auto found = [&](int start, int end) {
         const u32 root = find_root(links, 2 * node) / 2;
         atomicAdd(cells + root, (u32)(end - start));
-        if (twisted[node] && !(atomicOr(cells + root, SYMMETRIC) & SYMMETRIC)) eyes--;
-        if (root == node++) eyes += 2;
+        if (twisted[node]) atomicOr(cells + root, SYMMETRIC);
+        if (root == node) roots[first + add(root_counts + s.series, 1)] = node;
+        node++;
     };
+    Whites whites(s, bits, s.row, s.strip);
     Runs runs;
-    for (int w = s.strip; w < s.words; w++) runs.feed(s.white(bits, s.row, w), w, found);
+    for (int w = s.strip; w < s.words; w++) runs.feed(whites.next(), w, found);
     runs.feed(0, s.words, found);
-    if (eyes) add(eye_counts + s.series, eyes);
 }
 
-// Pass 3 writes the sizes out. cursors[b] starts at the place of series b's first eye.
-extern "C" __global__ void __launch_bounds__(THREADS)
-list_eyes(const i64* sizes, int count, int width, const i64* firsts, const u32* __restrict__ cells, i64* cursors,
-          i64* eye_sizes) {
-    const Strip s(warp_in_grid(), sizes, count, width);
-    if (s.row >= s.n) return;
-    firsts += (i64)s.series * width;
-    for (i64 node = firsts[s.row], end = firsts[s.row + 1]; node < end; node++) {
-        const i64 size = cells[node] & ~SYMMETRIC;
-        if (cells[node] & SYMMETRIC) {
-            eye_sizes[add(cursors + s.series, 1)] = 2 * size;
-        } else if (size) {
-            const i64 place = add(cursors + s.series, 2);
-            eye_sizes[place] = eye_sizes[place + 1] = size;
+// One series' eyes, for all of a warp to go through together.
+struct Eyes {
+    const u32 *roots, *cells;
+    int root_count;
+
+    // Adds up value(size) over the eyes.
+    template <class Value>
+    __device__ auto sum(Value value) const {
+        decltype(value(0)) total = 0;
+        for (int i = lane(); i < root_count; i += 32) {
+            const u32 marked = cells[roots[i]], half = marked & ~SYMMETRIC;
+            total += marked & SYMMETRIC ? value(2 * half) : 2 * value(half);
         }
+        return warp_sum(total);
+    }
+
+    // The size of the eye that has `rank` others before it, by bisection. It is known to be at most `high`.
+    __device__ u32 size_at(int rank, u32 high) const {
+        for (u32 low = 1; low < high;) {
+            const u32 middle = low + (high - low) / 2;
+            if (sum([=](u32 size) { return (int)(size <= middle); }) > rank) high = middle;
+            else low = middle + 1;
+        }
+        return high;
+    }
+};
+
+// Pass 3 counts the eyes and their cells, and finds the two in the middle by size. A warp takes one series.
+extern "C" __global__ void __launch_bounds__(THREADS)
+add_up_eyes(int count, const i64* series_firsts, const i64* root_counts, const u32* roots, const u32* cells,
+            Sums* sums) {
+    const u32 series = warp_in_grid();
+    if (series >= count || !root_counts[series]) return;
+    const Eyes eyes{roots + series_firsts[series], cells, (int)root_counts[series]};
+    const int number = eyes.sum([](u32) { return 1; });
+    const i64 total = eyes.sum([](u32 size) { return (i64)size; });
+    // At least half of the eyes are as large as the upper middle one, so it is at most twice the mean.
+    const u32 upper = eyes.size_at(number / 2, min(total, 2 * total / number));
+    const u32 lower = eyes.size_at((number - 1) / 2, upper);
+    if (lane() == 0) {
+        sums[series].eyes = number;
+        sums[series].eye_cells = total;
+        sums[series].middle_eye_cells = (i64)lower + upper;
     }
 }

@@ -1,8 +1,8 @@
 // The plot R, as bits.
 //
-// A warp makes one tile of 32 x 32 cells and writes its mirror image too, so only half of the tiles are computed.
-// A thread makes one word: its row's distances to the tile's 32 columns, held in 32 registers. A block is WARPS
-// unrelated tiles.
+// A warp makes a few tiles of one strip and writes their mirror images too, so only half of the tiles are computed.
+// A thread makes one word of each: its row's distances to the tile's 32 columns, held in 32 registers. A block is
+// WARPS unrelated warps.
 //
 // Distances are first taken in float32, in units of eps and from the series' first sample. With u = 2^-24, a
 // rounded sample y is off by at most u|y|, so the difference d of two is off by at most 2u(|y| + |d|), where y is
@@ -30,66 +30,89 @@ __device__ inline float accumulate(float total, float d) {
     return norm == EUCLIDEAN ? fmaf(d, d, total) : norm == MAXIMUM ? fmaxf(total, fabsf(d)) : total + fabsf(d);
 }
 
-// Word w of row `row`. `stage` is the warp's 32 floats of shared memory.
+// One series' vectors, in both precisions, and its threshold.
+struct Vectors {
+    const double* exact;
+    const float* scaled;
+    int m, tau;
+    double eps;
+};
+
+// Word w of this thread's row. `stage` is the warp's 32 floats of shared memory.
+//
+// A cell's excess over 1 - margin is negative if it is surely black, and at most 2 * margin if it is in doubt.
 template <Norm norm>
-__device__ inline u32 plot_word(const double* x, int n, int row, int w, int m, int tau, double eps, float* stage) {
-    const double* own = x + min(row, n - 1);
-    const double* column = x + min(32 * w + lane(), n - 1);
-    const double zero = x[0], scale = 1 / eps;
-    float totals[32] = {}, reach = m + 4;
+__device__ inline u32 plot_word(const Strip& s, const Vectors& v, int w, float margin, float* stage) {
+    float totals[32];
+#pragma unroll
+    for (int c = 0; c < 32; c++) totals[c] = norm == MAXIMUM ? 0 : margin - 1;
+    const float* own = v.scaled + min(s.row, s.n - 1);
+    const float* column = v.scaled + min(32 * w + lane(), s.n - 1);
+    int terms_left = v.m;
 #pragma unroll 1
-    for (int k = 0; k < m; k++) {
-        const float y = (float)((own[k * tau] - zero) * scale);
-        stage[lane()] = (float)((column[k * tau] - zero) * scale);
-        reach += fabsf(y);
+    do {
+        const float y = *own;
+        stage[lane()] = *column;
         __syncwarp();
 #pragma unroll
         for (int c = 0; c < 32; c++) totals[c] = accumulate<norm>(totals[c], y - stage[c]);
         __syncwarp();
-    }
+        own += v.tau;
+        column += v.tau;
+    } while (--terms_left);
 
-    u32 word = 0;
-    float nearest = 1;
+    // Taken as unsigned numbers, the bits of the negative floats come after those of all others.
+    u32 excesses[32], word = 0, least = ALL;
 #pragma unroll
     for (int c = 31; c >= 0; c--) {
-        totals[c] -= 1;
-        word = __funnelshift_l(__float_as_uint(totals[c]), word, 1);  // shifts in the sign
-        nearest = fminf(nearest, fabsf(totals[c]));
+        excesses[c] = __float_as_uint(norm == MAXIMUM ? totals[c] + (margin - 1) : totals[c]);
+        word = __funnelshift_l(excesses[c], word, 1);  // shifts in the sign
+        least = min(least, excesses[c]);
     }
 
-    const u32 inside = row < n ? cells_between(0, n, w) : 0;
-    const float margin = reach * 0x1p-20f;
+    const u32 inside = s.row < s.n ? low_bits(s.n - 32 * w) : 0, max_doubtful = __float_as_uint(2 * margin);
     u32 doubtful = margin < 0.25f ? 0 : ALL;
-    if (nearest <= margin) {
+    if (least <= max_doubtful) {
 #pragma unroll
-        for (int c = 0; c < 32; c++) doubtful |= (u32)(fabsf(totals[c]) <= margin) << c;
+        for (int c = 0; c < 32; c++) doubtful |= (u32)(excesses[c] <= max_doubtful) << c;
     }
     word &= inside & ~doubtful;
     for (doubtful &= inside; doubtful;) {
         const int c = pop_lowest(doubtful);
-        word |= (u32)recurs<norm>(own, x + 32 * w + c, m, tau, eps) << c;
+        word |= (u32)recurs<norm>(v.exact + s.row, v.exact + 32 * w + c, v.m, v.tau, v.eps) << c;
     }
     return word;
 }
 
-// Takes tiles / 2 + 1 warps for each strip: a strip's tiles from the diagonal to half-way round the plot.
-extern "C" __global__ void __launch_bounds__(THREADS)
-plot_bits(const i64* sizes, int count, int width, const double* __restrict__ samples, const double* eps,
-          int m, int tau, int norm, u32* __restrict__ bits) {
-    __align__(16) __shared__ float stages[WARPS][32];
-    const u32 offsets = words_for(width) / 2 + 1;
-    const Strip s(warp_in_grid() / offsets, sizes, count, width);
-    const int offset = warp_in_grid() % offsets;
-    // Exactly half-way round, two strips would meet at one pair of tiles. The earlier strip takes it.
-    if (s.idle() || 2 * offset > s.words || (2 * offset == s.words && s.strip >= offset)) return;
+// A strip's tiles go from the diagonal to half-way round the plot, and are dealt out among `slices` warps.
+template <Norm norm>
+__device__ inline void plot_tiles(const Strip& s, const Vectors& v, int slice, int slices, float* stage, u32* bits) {
+    float reach = v.m + 4;
+#pragma unroll 1
+    for (int k = 0; k < v.m; k++) reach += fabsf(v.scaled[min(s.row, s.n - 1) + k * v.tau]);
+    const float margin = reach * 0x1p-20f;
 
-    const int w = s.strip + offset - (s.strip + offset < s.words ? 0 : s.words);
-    const double* x = samples + (i64)s.series * (width + (m - 1) * tau);
-    const double threshold = eps[s.series];
+    // Exactly half-way round, two strips would meet at one pair of tiles. The earlier strip takes it.
+    const int tiles = (s.words + 1) / 2 + (s.words % 2 == 0 && 2 * s.strip < s.words);
+    for (int offset = slice; offset < tiles; offset += slices) {
+        const int w = s.strip + offset - (s.strip + offset < s.words ? 0 : s.words);
+        const u32 word = plot_word<norm>(s, v, w, margin, stage);
+        s.row_of(bits, s.row)[w] = word;
+        if (offset) s.row_of(bits, 32 * w + lane())[s.strip] = warp_transpose(word);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+plot_bits(const i64* sizes, int count, int width, const double* __restrict__ samples, const float* __restrict__ scaled,
+          const double* eps, int m, int tau, int norm, int slices, u32* __restrict__ bits) {
+    __align__(16) __shared__ float stages[WARPS][32];
+    const Strip s(warp_in_grid() / slices, sizes, count, width);
+    if (s.idle()) return;
+    const i64 first = (i64)s.series * (width + (m - 1) * tau);
+    const Vectors vectors{samples + first, scaled + first, m, tau, eps[s.series]};
+    const int slice = warp_in_grid() % slices;
     float* stage = stages[warp_in_block()];
-    const u32 word = norm == EUCLIDEAN ? plot_word<EUCLIDEAN>(x, s.n, s.row, w, m, tau, threshold, stage)
-                     : norm == MAXIMUM ? plot_word<MAXIMUM>(x, s.n, s.row, w, m, tau, threshold, stage)
-                                       : plot_word<MANHATTAN>(x, s.n, s.row, w, m, tau, threshold, stage);
-    bits[s.at(s.row, w)] = word;
-    if (offset) bits[s.at(32 * w + lane(), s.strip)] = warp_transpose(word);
+    if (norm == EUCLIDEAN) plot_tiles<EUCLIDEAN>(s, vectors, slice, slices, stage, bits);
+    else if (norm == MAXIMUM) plot_tiles<MAXIMUM>(s, vectors, slice, slices, stage, bits);
+    else plot_tiles<MANHATTAN>(s, vectors, slice, slices, stage, bits);
 }

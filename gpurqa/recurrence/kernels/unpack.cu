@@ -8,7 +8,8 @@ unpack(const i64* sizes, int count, int width, const u32* __restrict__ bits, boo
     const Strip s(warp_in_grid(), sizes, count, width);
     if (s.row >= s.n) return;
     bool* column = cells + (i64)s.series * width * width + s.row;
+    const auto row = s.row_of(bits, s.row);
     for (int w = 0; w < s.words; w++) {
-        for (u32 word = bits[s.at(s.row, w)]; word;) column[(i64)(32 * w + pop_lowest(word)) * width] = true;
+        for (u32 word = row[w]; word;) column[(i64)(32 * w + pop_lowest(word)) * width] = true;
     }
 }
