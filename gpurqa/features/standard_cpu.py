@@ -47,7 +47,9 @@ def _count(
 ) -> None:
     out = sums[row]
     top, left, right = _row_ends(outline)
-    corner = left.min()
+    corner = left[0]
+    for first in left:
+        corner = min(corner, first)
     steps = np.zeros(LEVELS, np.int64)
     for y in range(len(left)):
         inside, grey = mask[top + y, left[y] : right[y] + 1], bright[top + y, left[y] : right[y] + 1]

@@ -8,8 +8,8 @@ In `forest`, a root holds minus its region's size, and any other node holds its 
 
 from gpurqa._core.jit import inner
 from gpurqa.recurrence.cpu_lines import append_ones, shifted
-from gpurqa.recurrence.cpu_plot import Pointer, row_stride
-from gpurqa.recurrence.simd import pointer
+from gpurqa.recurrence.cpu_plot import row_stride
+from gpurqa.recurrence.simd import Pointer, pointer
 
 SCRATCH_ROWS = 6
 """`find_eyes` needs this many times n + 8 words of scratch."""

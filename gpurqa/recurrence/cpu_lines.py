@@ -1,8 +1,8 @@
 """The `cpu` back end's lines and closed walks, counted from the edges of the runs in a plot's bits."""
 
 from gpurqa._core.jit import inner
-from gpurqa.recurrence.cpu_plot import Pointer, row_stride
-from gpurqa.recurrence.simd import count_ones, lowest_one, pointer, shared_ones
+from gpurqa.recurrence.cpu_plot import row_stride
+from gpurqa.recurrence.simd import Pointer, count_ones, lowest_one, pointer, shared_ones
 
 
 @inner

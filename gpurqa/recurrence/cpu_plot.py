@@ -5,14 +5,13 @@ float64, exactly as the definition has it. Only tiles on and below the diagonal 
 their mirror images. On a long, smooth series, the ranges of two stretches of samples settle most tiles whole.
 """
 
-from typing import Any
-
 import numpy as np
 
 from gpurqa._core.jit import inner
 from gpurqa.recurrence.parameters import NORMS
 from gpurqa.recurrence.simd import (
     LANES,
+    Pointer,
     lowest_one,
     pointer,
     screen_euclidean,
@@ -20,8 +19,6 @@ from gpurqa.recurrence.simd import (
     screen_maximum,
     transpose,
 )
-
-Pointer = Any
 
 _EUCLIDEAN, _MAXIMUM = NORMS.index("euclidean"), NORMS.index("maximum")
 _ROUNDING = 2.0**-22  # four times float32's unit roundoff
@@ -111,7 +108,9 @@ def _tile_totals(a: Pointer, b: Pointer, m: int, norm: int) -> tuple[float, floa
 
 
 @inner
-def _rescale(x: Pointer, length: int, eps: float, m: int, norm: int, scaled: Pointer) -> tuple[Any, Any]:
+def _rescale(
+    x: Pointer, length: int, eps: float, m: int, norm: int, scaled: Pointer
+) -> tuple[np.float32, np.float32]:
     """Write the samples as float32 in units of eps, and return the totals between which a cell is in doubt.
 
     With u the unit roundoff and M the largest scaled sample, each difference is off by at most 2uM from the

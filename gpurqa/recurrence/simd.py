@@ -5,12 +5,18 @@ SSE or NEON. All take raw pointers, whose indexing has no test for negative indi
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
+
+Pointer: TypeAlias = types.CPointer
+Built: TypeAlias = ir.Value | tuple[ir.Value, ...]
+_Typed: TypeAlias = tuple[Signature, Callable[..., ir.Value]]
 
 LANES = 8
 """Words that `shared_ones` takes at a time. Rows of bits are padded to a multiple of it."""
@@ -21,12 +27,14 @@ _TILE = ir.VectorType(_I64, 64)
 _CELLS = ir.VectorType(_F32, 64)
 
 
-def _operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
+def _operation(result: types.Type) -> Callable[[Callable[..., Built]], types.Callable]:
     """Make `build(builder, *values)` callable from compiled code, with its arguments in a tuple."""
 
-    def define(build: Callable[..., Any]) -> Any:
-        def typer(_context: Any, arguments: Any) -> Any:
-            def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+    def define(build: Callable[..., Built]) -> types.Callable:
+        def typer(_context: object, arguments: types.Type) -> _Typed:
+            def generate(
+                context: BaseContext, builder: ir.IRBuilder, _signature: object, values: tuple[ir.Value, ...]
+            ) -> ir.Value:
                 made = build(builder, *cgutils.unpack_tuple(builder, values[0]))
                 return context.make_tuple(builder, result, made) if isinstance(made, tuple) else made
 
@@ -38,29 +46,31 @@ def _operation(result: Any) -> Callable[[Callable[..., Any]], Any]:
     return define
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
 
 
-def _vector_at(builder: Any, kind: Any, base: Any, index: Any) -> Any:
+def _vector_at(builder: ir.IRBuilder, kind: ir.Type, base: ir.Value, index: ir.Value) -> ir.Value:
     return builder.bitcast(builder.gep(base, [index]), kind.as_pointer())
 
 
-def _load(builder: Any, kind: Any, base: Any, index: Any) -> Any:
+def _load(builder: ir.IRBuilder, kind: ir.Type, base: ir.Value, index: ir.Value) -> ir.Value:
     return builder.load(_vector_at(builder, kind, base, index), align=4)
 
 
-def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+def _shuffle(builder: ir.IRBuilder, vector: ir.Value, order: list[int]) -> ir.Value:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(order))(order))
 
 
-def _spread(builder: Any, kind: Any, value: Any) -> Any:
+def _spread(builder: ir.IRBuilder, kind: ir.Type, value: ir.Value) -> ir.Value:
     return _shuffle(builder, builder.insert_element(kind(ir.Undefined), value, _I32(0)), [0] * kind.count)
 
 
-def _pointer(_context: Any, array: Any, _offset: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+def _pointer(_context: object, array: types.Type, _offset: types.Type) -> _Typed:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _signature: object, values: tuple[ir.Value, ...]
+    ) -> ir.Value:
         if not isinstance(array, types.CPointer):
             values = context.make_array(array)(context, builder, values[0]).data, values[1]
         return builder.gep(values[0], [values[1]])
@@ -73,18 +83,20 @@ pointer = intrinsic(_pointer)
 
 
 @_operation(types.int64)
-def count_ones(builder: Any, word: Any) -> Any:
+def count_ones(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
     return builder.ctpop(word)
 
 
 @_operation(types.int64)
-def lowest_one(builder: Any, word: Any) -> Any:
+def lowest_one(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
     """The position of a word's lowest set bit, and 64 if it has none."""
     return builder.cttz(word, ir.IntType(1)(0))
 
 
 @_operation(types.UniTuple(types.int64, 2))
-def shared_ones(builder: Any, row: Any, first: Any, second: Any, stride: Any) -> Any:
+def shared_ones(
+    builder: ir.IRBuilder, row: ir.Value, first: ir.Value, second: ir.Value, stride: ir.Value
+) -> Built:
     """Count the ones that `row` shares with the two rows at `first`, and with the two at `second`."""
     totals = [cgutils.alloca_once(builder, _WORDS) for _ in range(2)]
     for total in totals:
@@ -103,7 +115,7 @@ def shared_ones(builder: Any, row: Any, first: Any, second: Any, stride: Any) ->
 
 
 @_operation(types.int64)
-def transpose(builder: Any, tile: Any) -> Any:
+def transpose(builder: ir.IRBuilder, tile: ir.Value) -> ir.Value:
     """Transpose 64 words as a 64 × 64 matrix of bits, by swapping ever smaller off-diagonal blocks."""
     words = _load(builder, _TILE, tile, _I64(0))
     for size in (32, 16, 8, 4, 2, 1):
@@ -118,14 +130,22 @@ def transpose(builder: Any, tile: Any) -> Any:
     return _I64(0)
 
 
-def _screen(norm: str) -> Any:
+def _screen(norm: str) -> types.Callable:
     """Define the float32 test of one vector against 64, for a norm.
 
     Its arguments are the vector's first sample, the 64 vectors as (m, 64), m, tau, and two bounds. It gives
     a word of the cells whose total is below the low bound, and a word of those not above the high one.
     """
 
-    def screen(builder: Any, vector: Any, block: Any, m: Any, tau: Any, low: Any, high: Any) -> Any:
+    def screen(
+        builder: ir.IRBuilder,
+        vector: ir.Value,
+        block: ir.Value,
+        m: ir.Value,
+        tau: ir.Value,
+        low: ir.Value,
+        high: ir.Value,
+    ) -> Built:
         total = cgutils.alloca_once(builder, _CELLS)
         builder.store(_CELLS(None), total)
         with cgutils.for_range(builder, m) as loop:

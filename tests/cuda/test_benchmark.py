@@ -1,33 +1,31 @@
 """The GPU benchmark's limit on time."""
 
+import subprocess
 import sys
-import time
-
-import psutil
 
 from benchmarks.gpu import run_until
 
 HANGS_WITH_A_CHILD = """
-import pathlib, subprocess, sys
+import subprocess, sys
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
-pathlib.Path(sys.argv[1]).write_text(str(child.pid))
+print("started", flush=True)
 child.wait()
 """
 
 
-def test_a_part_that_hangs_is_killed_with_its_workers(tmp_path):
-    note = tmp_path / "child"
-    assert run_until(time.monotonic() + 2, [sys.executable, "-c", HANGS_WITH_A_CHILD, note]) == "OUT OF TIME"
-    child = int(note.read_text())
-    for _ in range(1000):
-        if not is_alive(child):
-            break
-        time.sleep(0.01)
-    assert not is_alive(child)
+def test_a_part_that_hangs_is_killed_with_its_workers(monkeypatch):
+    started = []
 
+    class Started(subprocess.Popen):
+        """Returns only once the part has its child, however slow the machine is."""
 
-def is_alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+        def __init__(self, command, **options):
+            super().__init__(command, stdout=subprocess.PIPE, **options)
+            self.stdout.readline()
+            started.append(self)
+
+    monkeypatch.setattr(subprocess, "Popen", Started)
+    assert run_until(0, [sys.executable, "-c", HANGS_WITH_A_CHILD]) == "OUT OF TIME"
+    [part] = started
+    part.communicate(timeout=60)  # The child shares the pipe, which closes only when both have ended.
+    assert part.returncode

@@ -103,7 +103,10 @@ def test_shifts_and_quarter_turns_change_no_outline_feature(backend):
 
 
 def test_mpeg7_reference(backend, data):
-    with (data.parent / "reference" / "mpeg7_features.csv").open() as file:
+    reference = data.parent / "reference" / "mpeg7_features.csv"
+    if not reference.exists():
+        pytest.skip(f"no expected values at {reference}")
+    with reference.open() as file:
         expected = {row.pop("file"): row for row in csv.DictReader(file)}
     with zipfile.ZipFile(data / "mpeg7.zip") as archive:
         shapes = [find_shape(decode(archive.read(name))) for name in expected]

@@ -48,9 +48,11 @@ cudaError_t release(void* address) {
     return cudaSuccess;
 }
 
+bool could_copy_now(const Stream& stream) { return !stream.holds(Kind::KERNEL) && !stream.holds(Kind::WAIT); }
+
 // Whether a copy on this stream would be free to run while another stream's kernels do.
 bool overlaps_kernels(const Stream& stream) {
-    if (stream.holds(Kind::KERNEL) || stream.holds(Kind::WAIT)) return false;
+    if (!could_copy_now(stream)) return false;
     for (const Stream& other : stream.device->streams) {
         if (other.holds(Kind::KERNEL)) return true;
     }
@@ -61,13 +63,12 @@ void upload(void* to, const char* from, size_t bytes, Stream& stream) {
     const bool pinned = allocation_at(from);
     log_event(pinned && overlaps_kernels(stream) ? "overlapped_upload" : "upload", *stream.device, bytes);
     if (settings.dry) return stream.submit(Kind::OTHER, [] {});
-    if (settings.early_uploads && stream.queue.empty()) {
-        memcpy(to, from, bytes);
-    } else if (pinned) {
+    if (pinned) {
         stream.submit(Kind::OTHER, [=] { memcpy(to, from, bytes); });
     } else {  // CUDA takes a copy of pageable memory before it returns
         stream.submit(Kind::OTHER, [to, staged = std::string(from, bytes)] { staged.copy((char*)to, staged.size()); });
     }
+    if (settings.early_uploads && could_copy_now(stream)) stream.run_until(stream.submitted);
 }
 
 void download(void* to, const void* from, size_t bytes, Stream& stream) {
