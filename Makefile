@@ -14,7 +14,7 @@ demo: .venv/.base
 test: .venv/.dev
 	$(BIN)/pytest -m 'not simulator' $(ARGS)
 
-# The CUDA path, under the real CuPy on simulated GPUs. This needs Linux and g++, and installs about 1 GB more.
+# The CUDA path, under the real CuPy on simulated GPUs. This needs Linux and g++, and an environment of 2.5 GB.
 test-cuda: .venv/cuda/.installed
 	SIMULATOR_REQUIRED=1 .venv/cuda/bin/pytest -m simulator $(ARGS)
 
