@@ -12,7 +12,7 @@ demo: .venv/.base
 	$(BIN)/gpurqa demo -o gpurqa-demo --overwrite
 
 test: .venv/.dev
-	$(BIN)/pytest -m 'not simulator' $(ARGS)
+	$(BIN)/pytest -n 2 -m 'not simulator' $(ARGS)
 
 # The CUDA path, under the real CuPy on simulated GPUs. This needs Linux and g++, and an environment of 2.5 GB.
 test-cuda: .venv/cuda/.installed

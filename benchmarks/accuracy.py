@@ -8,15 +8,14 @@ import argparse
 import logging
 import sys
 import zlib
-from dataclasses import replace
 
 import numpy as np
 
 import gpurqa
 from benchmarks.common import SETS, data_folder, print_heading, print_row
-from gpurqa.classify.contract import Fitting
+from gpurqa.classify.contract import Learner
+from gpurqa.classify.data import Labelled, gather
 from gpurqa.classify.evaluation import cross_validate
-from gpurqa.classify.labelled import Labelled, gather
 from gpurqa.features import catalogue
 
 LARGE = 10_000
@@ -25,10 +24,7 @@ LARGE = 10_000
 
 def score(labelled: Labelled, sets, model: str, repeats: int):
     """Cross-validate on some feature sets. The folds are the same whatever the sets."""
-    names = catalogue.columns(catalogue.resolve(sets))
-    places = [labelled.rows.columns.index(name) for name in names]
-    rows = replace(labelled.rows, x=labelled.rows.x[:, places], columns=names)
-    return cross_validate(replace(labelled, rows=rows), model, Fitting(), 5, repeats)
+    return cross_validate(labelled.with_features(catalogue.resolve(sets)), Learner(model), 5, repeats)
 
 
 def percent(share: float) -> str:
@@ -101,7 +97,10 @@ def main() -> None:
         sys.exit("This benchmark needs the real images; set GPURQA_DATA to their folder.")
     logging.getLogger("gpurqa").setLevel(logging.ERROR)
     sets = {
-        name: gather(gpurqa.extract(folder / f"{name}.zip", features="all"), "all") for name in options.sets
+        name: gather(
+            [gpurqa.extract_to(folder / f"{name}.zip", None, features="all").table], "all", None, None
+        )
+        for name in options.sets
     }
     large = {name: len(labelled.rows.y) > LARGE for name, labelled in sets.items()}
     headline(sets, {name: min(options.repeats, 2) if large[name] else options.repeats for name in sets})

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from benchmarks.common import Finished, command, data_folder, print_heading, print_row
-from gpurqa._core.backends import usable_cores
+from gpurqa._core.threads import usable_cores
 
 MILLION = 1_000_000
 

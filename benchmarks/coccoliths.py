@@ -15,7 +15,7 @@ import pandas as pd
 
 import gpurqa
 from benchmarks.common import best_time, data_folder, print_heading, print_row, use_one_core
-from gpurqa.classify.staged_plan import REST, Stages, as_stages
+from gpurqa.classify.stages import REST, Stages, as_stages
 from gpurqa.features import coccolith_interior
 from gpurqa.synthetic.coccoliths import HAMMERS, write_coccoliths
 

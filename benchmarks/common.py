@@ -7,7 +7,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 
 from gpurqa._core.errors import Unmeasurable
+from gpurqa._core.threads import one_thread
 from gpurqa.outline.segment import find_shape
-from gpurqa.pipeline.threads import use_one_thread
 from gpurqa.sources.decode import decode
 
 SETS = ("ndsb", "zooscan", "ifcb4", "darkfield", "mpeg7", "pollen")
@@ -77,12 +77,15 @@ def generated_outline(n: int, rng: np.random.Generator) -> np.ndarray:
     return lobes + rng.normal(0, 3 / n, n)
 
 
+_LIMITS = ExitStack()
+
+
 def use_one_core() -> None:
     """Keep this process, and those that it starts, to one core where the system can, and to one thread."""
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    use_one_thread()
+    _LIMITS.enter_context(one_thread())
 
 
 class Finished(NamedTuple):

@@ -17,15 +17,15 @@ import numpy as np
 import pandas as pd
 
 import gpurqa
+from gpurqa import export
+from gpurqa._core.threads import one_thread
 from gpurqa.detection.found import Found
 from gpurqa.detection.search import Search, search_field
-from gpurqa.pipeline.threads import use_one_thread
-from gpurqa.report.export import export
 from gpurqa.synthetic.coccolith_fields import Field, Truth, draw_field
 from gpurqa.synthetic.coccoliths import HAMMERS, SPECIES, write_coccoliths
 
-LEAST_OVERLAP = 0.7
-MOST_HIDDEN = 1 / 3
+MIN_OVERLAP = 0.7
+MAX_HIDDEN = 1 / 3
 Mask = tuple[np.ndarray, int, int]
 
 
@@ -50,7 +50,7 @@ def match(found: Sequence[Found], truths: Sequence[Truth]) -> dict[int, int]:
     ]
     matched: dict[int, int] = {}
     for share, number, row in sorted(pairs, reverse=True):
-        if share >= LEAST_OVERLAP and number not in matched and row not in matched.values():
+        if share >= MIN_OVERLAP and number not in matched and row not in matched.values():
             matched[number] = row
     return matched
 
@@ -69,7 +69,7 @@ def tally(found: Sequence[Found], truths: Sequence[Truth]) -> Counter[tuple[str,
     for number, truth in enumerate(truths):
         hit, kind = number in matched, kind_of(truth)
         counts["recall, however much is hidden", hit] += 1
-        if truth.hidden > MOST_HIDDEN:
+        if truth.hidden > MAX_HIDDEN:
             continue
         counts.update((name, hit) for name in ("recall", f"recall, {kind}s"))
         if hit:
@@ -122,7 +122,7 @@ def main() -> None:
     fields = [
         draw_field(seed, coccoliths=60 * options.clutter, debris=150 * options.clutter) for seed in seeds
     ]
-    with use_one_thread():
+    with one_thread():
         in_empty = sum(
             len(search_field(draw_field(seed, coccoliths=0, debris=0).image, Search()).objects)
             for seed in seeds[:5]

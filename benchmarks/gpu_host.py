@@ -74,10 +74,10 @@ def measure(tree: Path, inputs: str) -> dict[str, float]:
 def report(function: Callable[..., dict[str, float]], tree: str, inputs: str) -> None:
     """In a simulated process, print what one of the functions below finds in a checkout."""
     sys.path.insert(0, tree)
-    from gpurqa.recurrence import cpu
+    from gpurqa._core.threads import one_thread
 
-    cpu.limit_threads(1)
-    print(json.dumps(function(*pickle.loads(Path(inputs).read_bytes()))))
+    with one_thread():
+        print(json.dumps(function(*pickle.loads(Path(inputs).read_bytes()))))
 
 
 def counted(call: Callable[[], object], repeats: int = 1) -> simulator.Counts:
@@ -93,6 +93,7 @@ def counted(call: Callable[[], object], repeats: int = 1) -> simulator.Counts:
 
 def count_and_time_objects(series: list[np.ndarray], images: list[bytes]) -> dict[str, float]:
     import gpurqa
+    from gpurqa._core.backends import Backends
     from gpurqa.features import catalogue
     from gpurqa.outline.segment import find_shape
     from gpurqa.recurrence.parameters import Parameters
@@ -103,8 +104,8 @@ def count_and_time_objects(series: list[np.ndarray], images: list[bytes]) -> dic
     for image in images:
         with suppress(gpurqa.GpurqaError):
             shapes.append(find_shape(decode(image)))
-    on_gpu = counted(lambda: catalogue.measure(shapes, ["standard"], Parameters(), "cuda"))
-    on_cpu = counted(lambda: catalogue.measure(shapes, ["standard"], Parameters(), "cpu"))
+    on_gpu = counted(lambda: catalogue.measure(shapes, ["standard"], Parameters(), Backends("cuda")))
+    on_cpu = counted(lambda: catalogue.measure(shapes, ["standard"], Parameters(), Backends("cpu")))
     return {
         "launches in a batch": batch.launches,
         "blocking reads in a batch": batch.blocking_reads,

@@ -25,13 +25,14 @@ from benchmarks.common import (
     print_row,
 )
 from gpurqa._core import gpu
-from gpurqa.recurrence import driver, kernels
+from gpurqa.cli.doctor import try_stages
+from gpurqa.recurrence import QUANTIFY, driver, kernels
 
 NOT_RUN = 77
 """The exit code of a part that lacks a tool."""
 
 KERNEL_TESTS = ("tests/recurrence", "tests/cuda/test_kernels.py")
-FEATURE_TESTS = ("tests/features", "tests/classify", "tests/report/test_sweep.py")
+FEATURE_TESTS = ("tests/features", "tests/classify", "tests/analysis/test_sweep.py")
 DEVICE_CASES = ("-k", "cuda", "-m", "not simulator")
 """What picks, from those tests, the cases that run on whatever GPU there is."""
 
@@ -165,6 +166,11 @@ def extract(tiny: bool) -> None:
     on_cpu, on_gpu = (gpurqa.evaluate(tables[name], model="lda", backend=name).accuracy for name in tables)
     print(f"\nThe accuracy of lda is {on_cpu:.4f} on cpu, and {on_gpu:.4f} on cuda.")
     assert on_gpu == on_cpu
+
+
+def auto(tiny: bool) -> None:
+    """Show the trials by which `auto` chooses, as `gpurqa doctor` does."""
+    try_stages([QUANTIFY] if tiny else None)
 
 
 def draw_classes(folder: Path, tiny: bool) -> Path:

@@ -27,9 +27,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from benchmarks.common import data_folder, image_files
-from gpurqa._core.backends import usable_cores
+from gpurqa._core.threads import usable_cores
 from gpurqa.pipeline.tables import open_table
-from gpurqa.sources.cutting import UNIT_OBJECTS
+from gpurqa.sources.shards import SHARD_OBJECTS
 
 ZIP_OBJECTS = 25_000
 OUTLINE_LENGTHS = (150, 500, 1500, 4000)
@@ -43,7 +43,7 @@ AXES = {
 }
 # The command line, with another batch size. Only the process that lists the input needs to know it.
 COMMAND = "from gpurqa import cli; cli.progress.start_no_idle_threads(); "
-COMMAND += "from gpurqa.sources import cutting; cutting.UNIT_OBJECTS = {}; cli.main()"
+COMMAND += "from gpurqa.sources import shards; shards.SHARD_OBJECTS = {}; cli.main()"
 
 
 def drawn_images(length: int) -> list[bytes]:
@@ -88,7 +88,7 @@ class Bench:
                         archive.writestr(f"{number:06d}.{suffix}", image)
         return folder
 
-    def measure(self, experiment, count, workers, length=None, batch=UNIT_OBJECTS, fresh=True) -> dict:
+    def measure(self, experiment, count, workers, length=None, batch=SHARD_OBJECTS, fresh=True) -> dict:
         """Run one command, check its table, and give its time and the peak memory of all its processes."""
         if fresh:
             shutil.rmtree(self.output, ignore_errors=True)

@@ -19,7 +19,7 @@ from gpurqa.synthetic.shapes import write_shapes
 from tests.report.running import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 NOT_RUN = {
     r"^(pip|make) ": "installs packages",
@@ -28,7 +28,7 @@ NOT_RUN = {
     r"import LocalCUDACluster": "needs a GPU",
 }
 """A shell line or a Python block that matches one of these is left out. Every other one must run."""
-RUN_ELSEWHERE = {"cruise.md": "tests/report/test_export_guide.py, which also checks its results"}
+RUN_ELSEWHERE = {"cruise.md": "tests/export/test_guide.py, which also checks its results"}
 
 
 def parsed(page):

@@ -1,9 +1,13 @@
 """Imports run one way, and cost nothing until they are needed."""
 
 import ast
+import graphlib
+import inspect
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -12,23 +16,34 @@ from gpurqa.synthetic.shapes import write_shapes
 
 PACKAGE = Path(gpurqa.__file__).parent
 LAYERS = [
-    *("_core", "synthetic", "sources", "outline", "recurrence", "features"),
-    *("pipeline", "classify", "report", "detection", "cli"),
+    *("_core", "synthetic", "sources", "outline", "detection", "recurrence", "features", "table"),
+    *("pipeline", "classify", "report", "analysis", "export", "cli"),
 ]
+FILES = {
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.glob("*/**/*.py")
+}
 
 
-def imported_layers(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+def imports(module):
+    """Give the modules that one imports, wherever in it, each with the name that it takes."""
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
         if isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{file} has a relative import"
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
+            assert not node.level, f"{module} has a relative import"
+            yield from ((node.module, alias.name) for alias in node.names if node.module.startswith("gpurqa"))
         elif isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):  # for import_module
-            names = [node.value]
-        else:
-            continue
-        yield from (layer for name in names for layer in LAYERS if f"{name}.".startswith(f"gpurqa.{layer}."))
+            yield from ((alias.name, "") for alias in node.names if alias.name.startswith("gpurqa"))
+        elif isinstance(node, ast.Constant) and node.value in FILES:  # for import_module
+            yield node.value, ""
+
+
+def needs(module):
+    return {f"{source}.{name}" if f"{source}.{name}" in FILES else source for source, name in imports(module)}
+
+
+def layer(module):
+    """The top of the package offers every layer, so only the last may use it."""
+    return module.split(".")[1] if "." in module else LAYERS[-1]
 
 
 def test_every_sub_package_is_a_layer():
@@ -36,13 +51,50 @@ def test_every_sub_package_is_a_layer():
 
 
 def test_no_layer_imports_a_later_one():
-    backwards = []
-    for file in PACKAGE.rglob("*.py"):
-        first = file.relative_to(PACKAGE).parts[0]
-        if first not in ("__init__.py", "__main__.py"):
-            allowed = LAYERS[: LAYERS.index(first) + 1] if first in LAYERS else []
-            backwards += [(file, layer) for layer in imported_layers(file) if layer not in allowed]
-    assert not backwards
+    pairs = [(module, other) for module in FILES for other in needs(module)]
+    assert not [pair for pair in pairs if LAYERS.index(layer(pair[1])) > LAYERS.index(layer(pair[0]))]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graphlib.TopologicalSorter({module: needs(module) for module in FILES}).prepare()
+
+
+def test_a_layer_uses_only_what_the_others_offer():
+    """The modules of `_core` are imported one by one, so that an error class does not cost Numba's import."""
+
+    def is_offered(source, name):
+        package = f"gpurqa.{layer(source)}"
+        if source not in ("gpurqa", package):
+            return (package, source.rpartition(".")[2]) in imports(package)
+        return f"{source}.{name}" not in FILES or source == "gpurqa" or (source, name) in imports(source)
+
+    foreign = [
+        (module, *each)
+        for module in FILES
+        for each in imports(module)
+        if layer(each[0]) not in (layer(module), "_core")
+    ]
+    assert not [each for each in foreign if not is_offered(*each[1:])]
+
+
+def test_no_two_classes_have_one_name():
+    trees = (ast.parse(file.read_text(encoding="utf-8")) for file in FILES.values())
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert not [name for name, count in names.items() if count > 1]
+
+
+def test_export_stays_a_function_when_its_package_is_imported_first():
+    subprocess.run(
+        [sys.executable, "-c", "import gpurqa.export.api, gpurqa; assert callable(gpurqa.export)"], check=True
+    )
+
+
+@pytest.mark.parametrize("name", gpurqa.__all__)
+def test_public_functions_have_real_typed_parameters(name):
+    if inspect.isfunction(function := getattr(gpurqa, name)):
+        for parameter in inspect.signature(function).parameters.values():
+            assert parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+            assert parameter.annotation not in (parameter.empty, Any), parameter
 
 
 @pytest.mark.parametrize("name", gpurqa.__all__)

@@ -1,5 +1,10 @@
-"""The two ways that things go wrong: a request that cannot be met, and an object that cannot be measured."""
+"""The ways that things go wrong, and the wording of messages.
 
+A message names a Python argument in backticks, as `overwrite=True` or `labels=`. The command line shows
+those as its options, --overwrite and --labels.
+"""
+
+from collections.abc import Sequence
 from enum import StrEnum
 from numbers import Integral
 
@@ -36,9 +41,25 @@ class Unmeasurable(GpurqaError):
     def __str__(self) -> str:
         return self.reason
 
+    def of_mask(self) -> "Unmeasurable":
+        """Give the fault of an object whose mask has this fault. A disk's failure is still tried again."""
+        status = Status.READ_ERROR if self.status is Status.READ_ERROR else Status.BAD_MASK
+        return Unmeasurable(status, f"its mask: {self}")
+
 
 def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
     """Refuse a setting that is not a whole number in its range."""
     if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
         allowed = f", {least} or more" if most is None else f" from {least} to {most:,}"
         raise GpurqaError(f"{name}={value!r} must be a whole number{allowed}")
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """Spell a number of things, as in "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def some(names: Sequence[str], shown: int = 5) -> str:
+    """List the first few names for a message."""
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(map(repr, names[:shown])) + more

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module, metadata
@@ -32,10 +32,20 @@ _PROBE = 'extern "C" __global__ void probe(int* flag) { if (threadIdx.x == 0) *f
 
 @dataclass
 class Share:
-    """What `use` gave this process."""
+    """A worker's place among those of its machine, which take the GPUs in turn. Setting it opens no GPU."""
 
-    device: int | None = None
-    sharers: int = 1
+    worker: int | None = None
+    workers: int = 1
+
+    @property
+    def device(self) -> int | None:
+        """Its GPU. None in a process that is no worker, which keeps the GPU that it has."""
+        return None if self.worker is None else self.worker % max(device_count(), 1)
+
+    @property
+    def sharers(self) -> int:
+        """The number of workers that use that GPU."""
+        return len(range(self.device or 0, self.workers, max(device_count(), 1)))
 
 
 share = Share()
@@ -75,23 +85,8 @@ def device_count() -> int:
         return 0
 
 
-def use(device: int, sharers: int = 1) -> None:
-    """Give this process a GPU, and its part of that GPU's memory. If the GPU refuses, `unavailable` says so.
-
-    Parameters
-    ----------
-    device : int
-        From 0 to `device_count() - 1`.
-    sharers : int
-        The number of processes that use this GPU.
-    """
-    share.device, share.sharers = device, sharers
-    with suppress(Exception):
-        activate()
-
-
 def activate() -> ModuleType:
-    """Return the `cupy` module, set to the GPU that `use` chose. CUDA keeps that choice for each thread."""
+    """Return the `cupy` module, set to the GPU of this worker. CUDA keeps that choice for each thread."""
     cupy = load()
     if share.device is not None:
         cupy.cuda.Device(share.device).use()

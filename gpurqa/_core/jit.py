@@ -34,7 +34,8 @@ def inner(function: F) -> F:
 
 @cache
 def _digest(folder: Path) -> int:
-    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(folder.glob("*.py"))))
+    files = [*sorted(folder.glob("*.py")), Path(__file__).with_name("geometry.py")]
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 
 @cache

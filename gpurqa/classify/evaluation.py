@@ -1,7 +1,7 @@
 """Cross-validation, and the figures that come of it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpurqa._core.errors import GpurqaError, check_whole
-from gpurqa.classify.contract import DEFAULT_MODEL, Fitting, method
-from gpurqa.classify.folds import Pace, deal, held_out_scores
-from gpurqa.classify.labelled import Data, File, Labelled, gather, some
+from gpurqa._core.errors import GpurqaError, check_whole, some
+from gpurqa._core.outputs import PathLike
+from gpurqa.classify.contract import DEFAULT_MODEL, Learner
+from gpurqa.classify.data import Labelled, load
+from gpurqa.classify.folds import Countdown, held_out_scores, make_folds
 from gpurqa.classify.model import Model
-from gpurqa.classify.numerics import in_blocks
-from gpurqa.classify.staged_plan import Stages
-from gpurqa.classify.training import fit_model, fitting, warn_if_singular, with_stages
-from gpurqa.pipeline.summary import Progress
+from gpurqa.classify.models.numerics import in_blocks
+from gpurqa.classify.stages import Stages
+from gpurqa.classify.training import HeldOut, features_for, fit_model, make_learner, validate
+from gpurqa.pipeline import Data, ProgressCallback
+from gpurqa.table import Annotations, UserTables
 
 MAX_REPEATS = 100
 CALIBRATION_ROWS = 20_000
@@ -34,7 +36,7 @@ class Evaluation:
     """The kind of model."""
     labelled: Labelled = field(repr=False)
     """The objects that were used."""
-    how: Fitting
+    learner: Learner = field(repr=False)
     folds: int | str
     grouped: bool
     """Whether each sample stayed within one fold."""
@@ -42,12 +44,12 @@ class Evaluation:
     """Classes that lie in one sample, and so were split although `grouped`. Their figures are optimistic."""
     predictions: pd.DataFrame = field(repr=False)
     """Out-of-fold: `source`, `id`, `label`, `predicted`, `repeat` and `fold`, for each object and repeat."""
-    _held_out: tuple[Any, Any] = field(repr=False)
+    _held_out: HeldOut = field(repr=False)
 
     @cached_property
     def model(self) -> Model:
         """The model fitted to all rows. It is fitted when first asked for."""
-        return fit_model(self.labelled, self.name, self.how, self._held_out)
+        return fit_model(self.labelled, self.learner, self._held_out)
 
     @cached_property
     def training_choices(self) -> NDArray[np.intp]:
@@ -61,7 +63,7 @@ class Evaluation:
 
     @property
     def repeats(self) -> int:
-        """How many times the objects were dealt into folds."""
+        """How many times the objects were divided into folds."""
         return len(self.predictions) // len(self.labelled.rows.y)
 
     @property
@@ -128,8 +130,8 @@ class Evaluation:
             "columns": len(self.labelled.rows.columns),
             "objects": len(self.labelled.rows.y),
             "left_out": self.labelled.left_out,
-            "balanced": self.how.balanced,
-            "seed": self.how.seed,
+            "balanced": self.learner.options.balanced,
+            "seed": self.learner.options.seed,
             "folds": self.folds,
             "repeats": self.repeats,
             "grouped_by_sample": self.grouped,
@@ -143,33 +145,33 @@ class Evaluation:
 
 
 def cross_validate(
-    labelled: Labelled, name: str, how: Fitting, folds: int | str = 5, repeats: int = 1
+    labelled: Labelled, learner: Learner, folds: int | str = 5, repeats: int = 1
 ) -> Evaluation:
     """Cross-validate on objects that are already in memory. Equal seeds give equal folds."""
     rows = labelled.rows
     categories = partial(pd.Categorical.from_codes, dtype=pd.CategoricalDtype(list(rows.classes)))
     frames, kept_scores, kept_classes = [], [], []
     step = -(-len(rows.y) // CALIBRATION_ROWS)
-    pace = Pace(repeats * (len(rows.y) if folds == "loo" else int(folds)))
+    countdown = Countdown(repeats * (len(rows.y) if folds == "loo" else int(folds)))
     for repeat in range(repeats):
-        dealt = deal(rows.y, labelled.samples, folds, how.seed + repeat)
+        division = make_folds(labelled, folds, learner.options.seed + repeat)
         best = np.empty_like(rows.y)
-        for test in dealt:
-            scores = held_out_scores(method(name), rows, ~test, test, how)
-            pace.count()
+        for test in division:
+            scores = held_out_scores(learner, rows, ~test, test)
+            countdown.count()
             best[test] = scores.argmax(axis=1)
             if repeat == 0:
                 kept_scores.append(scores[::step].copy())
                 kept_classes.append(rows.y[test][::step])
         frames.append(
-            labelled.objects.assign(
-                label=categories(rows.y), predicted=categories(best), repeat=repeat, fold=dealt.fold
+            labelled.objects[["source", "id"]].assign(
+                label=categories(rows.y), predicted=categories(best), repeat=repeat, fold=division.fold
             )
         )
-    split = tuple(rows.classes[k] for k in dealt.split_classes)
+    split = tuple(rows.classes[k] for k in division.split_classes)
     held_out = np.concatenate(kept_scores), np.concatenate(kept_classes)
     predictions = pd.concat(frames, ignore_index=True)
-    return Evaluation(name, labelled, how, folds, dealt.grouped, split, predictions, held_out)
+    return Evaluation(learner.name, labelled, learner, folds, division.grouped, split, predictions, held_out)
 
 
 def evaluate(
@@ -178,36 +180,36 @@ def evaluate(
     features: str | Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     model: str = DEFAULT_MODEL,
-    stages: Stages | File | None = None,
+    stages: Stages | PathLike | None = None,
     folds: int | str = 5,
     repeats: int = 1,
     balanced: bool = False,
     seed: int = 0,
-    labels: File | None = None,
-    classes: File | None = None,
+    labels: "UserTables | None" = None,
+    classes: "UserTables | None" = None,
+    folder_labels: bool | None = None,
     backend: str = "auto",
-    progress: Callable[[Progress], None] | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Evaluation:
     """Measure a model's accuracy by stratified cross-validation.
 
-    Each sample stays within one fold if there are at least as many samples as folds. All that is fitted,
-    transforms included, is fitted inside the folds.
+    Each sample stays within one fold if there are at least as many samples as folds, and copies of an image
+    never cross folds. All that is fitted, transforms included, is fitted inside the folds.
 
     Parameters
     ----------
-    data, features, columns, model, stages, balanced, seed, labels, classes, backend, progress
+    data, features, columns, model, stages, balanced, seed, labels, classes, folder_labels, backend, progress
         As for `train`.
     folds : int or "loo"
         The number of folds, or "loo" to leave out one object at a time, whatever its sample.
     repeats : int
-        How many times to deal the folds afresh.
+        How many times to make the folds afresh.
 
     Returns
     -------
     Evaluation
     """
-    method(model)
-    how, features = with_stages(fitting(balanced, seed, backend), model, stages, features, columns)
+    learner = make_learner(model, stages, balanced, seed, backend)
     if folds != "loo":
         if not str(folds).isdecimal() or int(folds) < 2:
             raise GpurqaError(f"folds={folds!r} must be loo or a whole number, 2 or more")
@@ -215,13 +217,13 @@ def evaluate(
     check_whole("repeats", repeats, 1, MAX_REPEATS)
     if folds == "loo" and repeats > 1:
         raise GpurqaError(f"repeats={repeats} would give the same folds each time with folds=loo")
-    labelled = gather(data, features, columns, labels, classes, backend, progress)
-    warn_if_singular(labelled.rows, model)
+    features = features_for(learner, features, columns)
+    labelled = load(data, features, columns, Annotations(labels, classes), folder_labels, backend, progress)
     if folds == "loo" and model == "mlp":
         log.warning(
-            "Leaving one out trains mlp once for each object, which is slow; --folds 10 is far quicker."
+            "Leaving one out trains mlp once for each object, which is slow; `folds=10` is far quicker."
         )
-    result = cross_validate(labelled, model, how.settle(labelled.rows), folds, repeats)
+    result = cross_validate(labelled, validate(learner, labelled.rows), folds, repeats)
     if result.split_classes:
         log.warning(
             "These classes each lie in one sample, which was split, so their figures are optimistic: %s.",

@@ -1,9 +1,9 @@
-"""Dealing objects into folds, and scoring each fold by a model that never saw it."""
+"""Dividing objects into folds, and scoring each fold by a model that never saw it."""
 
 import logging
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from numbers import Integral
@@ -13,13 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa._core.errors import GpurqaError
-from gpurqa.classify.contract import Fitting, Method, Rows
-from gpurqa.classify.numerics import in_blocks
+from gpurqa.classify.contract import Learner, TrainingSet, method
+from gpurqa.classify.data import Labelled
+from gpurqa.classify.models.numerics import ABSENT, in_blocks
 
 MAX_FOLDS = 5000
 """Each fold is a fit, so this is also the most objects for leave-one-out."""
-ABSENT = -1e30
-"""The score of a class that a fold's model has never seen."""
 LOG_SECONDS = 10
 """The least time between reports of progress."""
 
@@ -35,13 +34,13 @@ class Folds:
     grouped: bool
     """Whether samples were kept whole."""
     split_classes: tuple[int, ...] = ()
-    """The classes that lie in one sample, whose objects were dealt singly although `grouped`."""
+    """The classes that lie in one sample, whose objects were placed singly although `grouped`."""
 
     def __iter__(self) -> Iterator[NDArray[np.bool_]]:
         return (self.fold == fold for fold in np.unique(self.fold))
 
 
-class Pace:
+class Countdown:
     """Logs how far a long series of fits has come, and how long the rest will take."""
 
     def __init__(self, fits: int) -> None:
@@ -57,11 +56,18 @@ class Pace:
             self._last = now
 
 
-def deal(y: NDArray[np.intp], samples: NDArray[np.intp], folds: int | str, seed: int) -> Folds:
+def make_folds(labelled: Labelled, folds: int | str, seed: int) -> Folds:
+    """Make stratified folds, in which objects that may be copies of each other stay together."""
+    _, first, image = np.unique(labelled.images, return_index=True, return_inverse=True)
+    made = stratify(labelled.rows.y[first], labelled.samples[first], folds, seed)
+    return replace(made, fold=np.unique(made.fold, return_inverse=True)[1][image])
+
+
+def stratify(y: NDArray[np.intp], samples: NDArray[np.intp], folds: int | str, seed: int) -> Folds:
     """Make stratified folds, which keep samples whole if there are as many samples as folds.
 
     `samples` numbers each object's sample, with -1 for none. A class that lies in one sample could never
-    be both learned and tested, so its objects are dealt singly, like those with no sample.
+    be both learned and tested, so its objects are placed singly, like those with no sample.
     """
     count = len(y) if folds == "loo" else folds
     if not isinstance(count, Integral) or not 2 <= int(count) <= len(y):
@@ -69,7 +75,7 @@ def deal(y: NDArray[np.intp], samples: NDArray[np.intp], folds: int | str, seed:
     count = int(count)
     if count > MAX_FOLDS:
         raise GpurqaError(
-            f"folds={folds!r} needs {count:,} fits and the limit is {MAX_FOLDS:,}; use folds=10"
+            f"folds={folds!r} needs {count:,} fits and the limit is {MAX_FOLDS:,}; give `folds=10`"
         )
     if folds == "loo":
         return Folds(np.arange(count), grouped=False)
@@ -96,7 +102,7 @@ def deal(y: NDArray[np.intp], samples: NDArray[np.intp], folds: int | str, seed:
 
 
 def held_out_scores(
-    method: Method, rows: Rows, train: NDArray[np.bool_], test: NDArray[np.bool_], how: Fitting
+    learner: Learner, rows: TrainingSet, train: NDArray[np.bool_], test: NDArray[np.bool_]
 ) -> NDArray[np.float32]:
     """Fit on some rows and score others, with 0 for each row's best class."""
     training, kept = rows.take(train)
@@ -104,6 +110,6 @@ def held_out_scores(
     if len(kept) == 1:
         scores[:, kept] = 0
     else:
-        found = in_blocks(partial(method.scores, method.fit(training, how)), rows.x[test])
+        found = in_blocks(partial(method(learner.name).scores, learner.fit(training)), rows.x[test])
         scores[:, kept] = np.maximum(found - found.max(axis=1, keepdims=True), ABSENT)
     return scores

@@ -1,26 +1,37 @@
-"""A trained model: its classes, how its features were measured, and its predictions."""
+"""A trained model, and its file: a zip of `model.json` and NumPy arrays. Loading it runs no code."""
 
-import os
+import hashlib
+import io
+import json
+import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from gpurqa._core import VERSION
 from gpurqa._core.arrays import Array, namespace
 from gpurqa._core.errors import GpurqaError
-from gpurqa.classify import confidence, lda, novelty, staged
-from gpurqa.classify.contract import Arrays, method
-from gpurqa.classify.numerics import BLOCK_ROWS, in_blocks
-from gpurqa.classify.staged_plan import Stages
-from gpurqa.pipeline.settings import Record
+from gpurqa._core.outputs import MODEL_HEADER, Kind, PathLike, as_path, check_output, write_bytes
+from gpurqa.classify import calibration, novelty
+from gpurqa.classify.contract import MODELS, Arrays, method
+from gpurqa.classify.models import lda, staged
+from gpurqa.classify.models.numerics import BLOCK_ROWS, in_blocks
+from gpurqa.classify.stages import Stages
+from gpurqa.table import Provenance
 
-if TYPE_CHECKING:
-    import pandas as pd
+FORMAT = "gpurqa model"
+FORMAT_VERSION = 1
+"""Rises whenever an earlier release could misread a file. A predictor never changes within a version."""
+GROUPS = ("arrays", "calibration", "novelty")
+"""The fields of `Model` that hold arrays. Each is a folder in the zip."""
+MAX_BYTES = 1 << 30
 
 
-class Verdicts(NamedTuple):
+class Predictions(NamedTuple):
     """What a model says of each row, in arrays of the kind that it was given."""
 
     best: Array
@@ -45,7 +56,7 @@ class Model:
     columns: tuple[str, ...]
     balanced: bool
     seed: int
-    record: Record | None
+    record: Provenance | None
     """How the training table was measured, where that is recorded."""
     pixel_size_um: tuple[float, float] | None
     """The least and greatest pixel size in training, where known."""
@@ -57,40 +68,43 @@ class Model:
         """Score each row of `columns` for each class. `x` is a NumPy or a CuPy array."""
         return in_blocks(self._scorer(x), x)
 
-    def classify(self, x: Array) -> Verdicts:
+    def classify(self, x: Array) -> Predictions:
         """Classify rows of finite values of `columns`. `x` is a NumPy or a CuPy array."""
         xp = namespace(x)
         score = self._scorer(x)
-        calibration, known = _beside(x, self.calibration), _beside(x, self.novelty)
-        verdicts = Verdicts(xp.empty(len(x), np.intp), xp.empty(len(x)), xp.empty(len(x), bool))
+        curve, known = _beside(x, self.calibration), _beside(x, self.novelty)
+        predictions = Predictions(xp.empty(len(x), np.intp), xp.empty(len(x)), xp.empty(len(x), bool))
         for start in range(0, len(x), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             scores = score(x[block])
-            verdicts.best[block] = scores.argmax(axis=1)
-            verdicts.confidence[block] = confidence.apply(calibration, scores)
-            verdicts.novel[block] = novelty.apply(known, x[block])
-        return verdicts
+            predictions.best[block] = scores.argmax(axis=1)
+            predictions.confidence[block] = calibration.apply(curve, scores)
+            predictions.novel[block] = novelty.apply(known, x[block])
+        return predictions
 
-    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file, whole or not at all. An existing file is kept unless `overwrite`."""
-        from gpurqa.classify import modelfile
+        write_bytes(check_output(path, Kind.MODEL, overwrite), _to_bytes(self))
 
-        modelfile.save(self, path, overwrite)
+    @cached_property
+    def digest(self) -> str:
+        """A name for the model that follows from the contents of its file."""
+        return _digest(_to_bytes(self))
 
-    def loadings(self) -> "pd.DataFrame":
+    def loadings(self) -> pd.DataFrame:
         """Give an `lda` model's loadings: a row for each feature and a column for each root."""
         return self._by_root(self._lda()["loadings"], self.columns)
 
-    def important_features(self) -> "pd.DataFrame":
+    def important_features(self) -> pd.DataFrame:
         """Mark the loadings that reach 10% of the largest with the same sign on the same root."""
         return self._by_root(lda.important(self._lda()["loadings"]), self.columns)
 
     def proportion_of_trace(self) -> "pd.Series[float]":
         """Give each root's share of the between-class variance, for an `lda` model."""
-        shares: pd.Series[float] = self._by_root(self._lda()["proportion_of_trace"][None], ["share"]).iloc[0]
+        shares: pd.Series[float] = self._by_root(self._lda()["proportion_of_trace"][None], ("share",)).iloc[0]
         return shares
 
-    def canonical_scores(self, table: "pd.DataFrame") -> "pd.DataFrame":
+    def canonical_scores(self, table: pd.DataFrame) -> pd.DataFrame:
         """Project a table's rows on the roots of an `lda` model."""
         x = table[list(self.columns)].to_numpy(np.float64)
         return self._by_root(lda.canonical_scores(self._lda(), x), table.index)
@@ -114,12 +128,127 @@ class Model:
         return self.arrays
 
     @staticmethod
-    def _by_root(values: Array, index: Any) -> "pd.DataFrame":
-        import pandas as pd
-
+    def _by_root(values: Array, index: "tuple[str, ...] | pd.Index[str]") -> pd.DataFrame:
         return pd.DataFrame(values, index=index, columns=[f"LD{k + 1}" for k in range(values.shape[1])])
 
 
 def _beside(x: Array, arrays: Mapping[str, Array]) -> Arrays:
     """Put arrays where `x` is."""
     return {name: namespace(x).asarray(array) for name, array in arrays.items()}
+
+
+def _to_bytes(model: Model) -> bytes:
+    """Give the contents of a model's file. Equal models give equal bytes."""
+    header = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "model": model.name,
+        "classes": model.classes,
+        "counts": model.counts,
+        "features": model.features,
+        "columns": model.columns,
+        "balanced": model.balanced,
+        "seed": model.seed,
+        "record": model.record and model.record.to_json(),
+        "pixel_size_um": model.pixel_size_um,
+        "arrays": {group: sorted(getattr(model, group)) for group in GROUPS},
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(MODEL_HEADER), json.dumps(header, indent=1))
+        for group in GROUPS:
+            for name, array in sorted(getattr(model, group).items()):
+                with archive.open(zipfile.ZipInfo(f"{group}/{name}.npy"), "w") as member:
+                    np.save(member, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def load_model(path: PathLike) -> Model:
+    """Read a model file.
+
+    Parameters
+    ----------
+    path : path
+        A file that `train` or `Model.save` wrote, on any machine and back end.
+
+    Raises
+    ------
+    GpurqaError
+        If the file is missing, damaged, not a model, or in the format of a later release.
+    """
+    path = as_path(path)
+    if not path.is_file():
+        raise GpurqaError(f"{path} {'is not a model file' if path.exists() else 'does not exist'}")
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                model = _read(archive, str(path))
+            _try_out(model)
+        except _Refusal:
+            raise
+        except Exception as error:  # zipfile and NumPy raise a dozen types on damaged bytes
+            raise GpurqaError(f"{path} is damaged or is not a gpurqa model ({error})") from error
+    vars(model)["digest"] = _digest(
+        path.read_bytes()
+    )  # An earlier release may have spelt the header otherwise.
+    return model
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+class _Refusal(GpurqaError):
+    """The file may be sound, but this release will not load it."""
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> Model:
+    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+        raise _Refusal(f"{name} holds more than {MAX_BYTES >> 30} GiB, which is the limit for a model")
+    header = json.loads(archive.read(MODEL_HEADER))
+    if header["format"] != FORMAT:
+        raise ValueError(f"its format is {header['format']!r}")
+    if header["format_version"] > FORMAT_VERSION or header["model"] not in MODELS:
+        raise _Refusal(
+            f"{name} is a {header['model']!r} model in format version {header['format_version']!r}, which is "
+            f"newer than gpurqa {VERSION}; upgrade gpurqa"
+        )
+    groups = {
+        group: {
+            key: np.load(io.BytesIO(archive.read(f"{group}/{key}.npy")), allow_pickle=False)
+            for key in header["arrays"][group]
+        }
+        for group in GROUPS
+    }
+    sizes = header["pixel_size_um"]
+    return Model(
+        name=header["model"],
+        classes=_names(header, "classes"),
+        counts=tuple(map(int, header["counts"])),
+        features=_names(header, "features"),
+        columns=_names(header, "columns"),
+        balanced=bool(header["balanced"]),
+        seed=int(header["seed"]),
+        record=Provenance.from_json(header["record"], name) if header["record"] else None,
+        pixel_size_um=(float(sizes[0]), float(sizes[1])) if sizes else None,
+        **groups,
+    )
+
+
+def _names(header: Mapping[str, object], key: str) -> tuple[str, ...]:
+    names = header[key]
+    if not isinstance(names, list) or len({name for name in names if isinstance(name, str)}) < len(names):
+        raise ValueError(f"its {key} are not a list of distinct names")
+    return tuple(names)
+
+
+def _try_out(model: Model) -> None:
+    """Check that the arrays are finite and fit together, by classifying some rows."""
+    for group in GROUPS:
+        for name, array in getattr(model, group).items():
+            if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+                raise ValueError(f"{group}/{name} is not an array of finite numbers")
+    x = np.zeros((3, len(model.columns)))
+    if model.scores(x).shape != (3, len(model.classes)) or len(model.counts) != len(model.classes):
+        raise ValueError("its arrays do not match its classes")
+    model.classify(x)

@@ -14,25 +14,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Array, namespace
-from gpurqa.classify import transform
-from gpurqa.classify.contract import Arrays, Rows
-from gpurqa.classify.numerics import in_blocks, squared_distances
-from gpurqa.classify.scatter import Scatter
+from gpurqa.classify.contract import Arrays, TrainingSet
+from gpurqa.classify.models import transform
+from gpurqa.classify.models.numerics import in_blocks, squared_distances
+from gpurqa.classify.models.shrunk_lda import Scatter
 
 FALSE_ALARMS = 0.01
 """The share of held-out objects of known classes that each of the two tests calls novel."""
-LEAST_LIMITS = (1, 2)
+MIN_LIMITS = (1, 2)
 SHRINKAGE = 0.1
-MOST_STRETCH = 20
+MAX_STRETCH = 20
 PRIOR_MEMBERS = 10
 """A class's radius is drawn towards the pooled radius, which counts as this many members."""
 
 
-def _fit_classes(rows: Rows) -> dict[str, Array]:
+def _fit_classes(rows: TrainingSet) -> dict[str, Array]:
     scatter = Scatter(rows)
-    whitening = scatter.stretched(SHRINKAGE, lambda between: between.clip(max=MOST_STRETCH)).astype(
-        np.float32
-    )
+    whitening = scatter.stretched(SHRINKAGE, lambda between: between.clip(max=MAX_STRETCH)).astype(np.float32)
     centroids = (scatter.means @ whitening).astype(np.float32)
 
     def own_squares(chosen: NDArray[np.intp]) -> Array:
@@ -62,14 +60,14 @@ def _strangeness(arrays: Arrays, x: Array) -> Array:
     return xp.stack([_distance(arrays, x), outside.astype(np.float32)], axis=1)
 
 
-def fit(rows: Rows, splits: Iterable[tuple[NDArray[np.bool_], NDArray[np.bool_]]]) -> Arrays:
+def fit(rows: TrainingSet, splits: Iterable[tuple[NDArray[np.bool_], NDArray[np.bool_]]]) -> Arrays:
     """Describe the classes, and set the limits on the held-out side of some (train, test) splits."""
     held_out = [
         in_blocks(partial(_strangeness, _fit_classes(rows.take(train)[0])), rows.x[test])
         for train, test in splits
     ]
     limits = np.quantile(np.concatenate(held_out), 1 - FALSE_ALARMS, axis=0, method="higher")
-    return _fit_classes(rows) | {"limits": np.maximum(limits, LEAST_LIMITS).astype(np.float32)}
+    return _fit_classes(rows) | {"limits": np.maximum(limits, MIN_LIMITS).astype(np.float32)}
 
 
 def apply(arrays: Arrays, x: Array) -> Array:

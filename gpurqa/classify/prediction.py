@@ -1,34 +1,57 @@
 """`predict` and `predict_to`: a model applied to images or tables, through the pipeline of `extract`."""
 
-import os
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from gpurqa._core.errors import GpurqaError
-from gpurqa.classify.inputs import open_tables
-from gpurqa.classify.model import Model
-from gpurqa.classify.modelfile import load_model
-from gpurqa.classify.predictor import UNSURE_BELOW, Predictor, check_pixel_size
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpurqa._core.arrays import Floats, to_host
+from gpurqa._core.backends import Backend, Backends
+from gpurqa._core.errors import GpurqaError, Status
+from gpurqa._core.outputs import PathLike
+from gpurqa._core.trials import Stage
+from gpurqa.classify.contract import MODELS, TRIAL_ROWS, Learner, example_set, to_device
+from gpurqa.classify.data import PIXEL_TOLERANCE, Labelled, feature_matrix
+from gpurqa.classify.model import Model, Predictions, load_model
+from gpurqa.classify.training import fit_model
 from gpurqa.features import catalogue
-from gpurqa.pipeline.dispatch import Compute
-from gpurqa.pipeline.joins import Joins
-from gpurqa.pipeline.run import run
-from gpurqa.pipeline.settings import Record
-from gpurqa.pipeline.summary import Progress, Summary
-from gpurqa.pipeline.tables import Table
+from gpurqa.pipeline import Data, Executor, ProgressCallback, Run, Summary, split_inputs
+from gpurqa.sources import MaskSource
+from gpurqa.table import Annotations, Chunk, Provenance, Table, UserTables, common_provenance
 
 if TYPE_CHECKING:
-    import pandas as pd
     from distributed import Client
 
-PathLike = str | os.PathLike[str]
+UNSURE_BELOW = 0.7
+GPU_TOLERANCE = 1e-3
+"""How far the GPU's confidences may lie from the CPU's. Both sum in float32, in different orders."""
+TRIAL_TRAINING_ROWS = 500
 
 
 def predict(
-    model: Model | PathLike, data: Any, output: PathLike | None = None, **options: Any
-) -> "pd.DataFrame":
+    model: Model | PathLike,
+    data: Data,
+    output: PathLike | None = None,
+    *,
+    unsure_below: float = UNSURE_BELOW,
+    overwrite: bool = False,
+    backend: str = "auto",
+    workers: int | None = None,
+    client: "Client | None" = None,
+    scheduler: str | None = None,
+    masks: MaskSource | None = None,
+    labels: "UserTables | None" = None,
+    classes: "UserTables | None" = None,
+    samples: "UserTables | None" = None,
+    pixel_size: float | None = None,
+    progress: ProgressCallback | None = None,
+) -> pd.DataFrame:
     """Classify every object of a source or a feature table.
 
     Parameters
@@ -38,21 +61,35 @@ def predict(
         Images are measured with the model's settings. A table must have been measured with them.
     output : path, optional
         Also store the result, in a `.parquet` folder that a later call resumes, or in a `.csv` file.
-    **options
-        Those of `predict_to`.
+    unsure_below : float
+        Objects with less confidence than this are flagged `unsure`.
+    overwrite, backend, workers, client, scheduler, labels, classes, samples, progress
+        As for `extract`.
+    masks, pixel_size
+        As for `extract`. They are for images: a table keeps what it was measured with.
 
     Returns
     -------
     pandas.DataFrame
         A row for each object: `source`, `id`, `label`, `status`, metadata and sizes, then `predicted`,
         `confidence`, `unsure` and `novel`, which are null unless the status is "ok".
+
+    Raises
+    ------
+    GpurqaError
+        If the settings or the measurement version are not known to be the model's, or the pixel size differs.
     """
-    return predict_to(model, data, output, **options).table.to_pandas()
+    annotations, executor = (
+        Annotations(labels, classes, samples, pixel_size),
+        Executor(workers, client, scheduler),
+    )
+    run = Run(Provenance(None), annotations, masks, backend, executor, progress)
+    return _predict(model, data, unsure_below, run, output, overwrite).table.to_pandas()
 
 
 def predict_to(
     model: Model | PathLike,
-    data: Any,
+    data: Data,
     output: PathLike | None,
     *,
     unsure_below: float = UNSURE_BELOW,
@@ -61,91 +98,89 @@ def predict_to(
     workers: int | None = None,
     client: "Client | None" = None,
     scheduler: str | None = None,
-    masks: Any = None,
-    labels: PathLike | None = None,
-    classes: PathLike | None = None,
-    samples: PathLike | None = None,
+    masks: MaskSource | None = None,
+    labels: "UserTables | None" = None,
+    classes: "UserTables | None" = None,
+    samples: "UserTables | None" = None,
     pixel_size: float | None = None,
-    progress: Callable[[Progress], None] | None = None,
+    progress: ProgressCallback | None = None,
 ) -> Summary:
     """Classify every object into a stored table, in memory that does not grow with the input.
 
     Parameters
     ----------
-    model, data, output
+    model, data, output, unsure_below, ...
         As for `predict`.
-    unsure_below : float
-        Objects with less confidence than this are flagged `unsure`.
-    overwrite, backend, workers, client, scheduler, progress
-        As for `extract`.
-    masks, labels, classes, samples, pixel_size
-        As for `extract`. They are for images: a table keeps what it was made with.
 
     Returns
     -------
     Summary
-
-    Raises
-    ------
-    GpurqaError
-        If the settings, the measurement version or the pixel size are known to differ from the model's.
     """
+    annotations, executor = (
+        Annotations(labels, classes, samples, pixel_size),
+        Executor(workers, client, scheduler),
+    )
+    run = Run(Provenance(None), annotations, masks, backend, executor, progress)
+    return _predict(model, data, unsure_below, run, output, overwrite)
+
+
+def _predict(
+    model: Model | PathLike,
+    data: Data,
+    unsure_below: float,
+    run: Run,
+    output: PathLike | None,
+    overwrite: bool,
+) -> Summary:
     if not isinstance(unsure_below, Real) or not 0 <= unsure_below <= 1:
         raise GpurqaError(f"unsure_below={unsure_below!r} must be from 0 to 1")
     model = model if isinstance(model, Model) else load_model(model)
-    settings = model.record.settings if model.record else None
-    joined = {
-        "masks": masks,
-        "labels": labels,
-        "classes": classes,
-        "samples": samples,
-        "pixel_size": pixel_size,
-    }
-    tables = open_tables(data)
-    for table in tables:
-        _check_table(model, table)
-        if given := [name for name, value in joined.items() if value is not None]:
-            raise GpurqaError(
-                f"{table.name} is a table, so it is too late for {given[0]}; give that to extract"
-            )
-    if not tables or (isinstance(data, list | tuple) and len(data) > len(tables)):
-        _check_measurable(model, masks is not None)
-    joins = Joins(**joined)
-    if samples is None:
-        check_pixel_size(model, pixel_size)
-    return run(
-        data,
-        settings,
-        step=Predictor(model, float(unsure_below)),
-        output=output,
-        overwrite=overwrite,
-        backend=backend,
-        compute=Compute(workers, client, scheduler),
-        joins=joins,
-        progress=progress,
-    )
+    tables, images = split_inputs(data)
+    if tables and run.masks is not None:
+        raise GpurqaError(
+            f"{tables[0].name} is a table, so it is too late for `masks=`; give that to extract"
+        )
+    records = [_check_table(model, table) for table in tables]
+    if images is not None:
+        records.append(_check_measurable(model, run.masks is not None))
+    if not run.annotations.samples:
+        _check_pixel_size(model, run.annotations.pixel_size)
+    record = common_provenance(records, "the input") or Provenance(None, measurement_version=None)
+    if model.record and model.record.settings:
+        record = record.with_features(model.record.settings.features)
+    identity = {"model": model.digest, "classes": list(model.classes), "unsure_below": float(unsure_below)}
+    record = Provenance(record.settings, identity, record.masks, record.measurement_version)
+    with run.executor:
+        run = replace(run, record=record, classifier=Predictor(model, float(unsure_below)))
+        return run.make(images, output, overwrite, tables)
 
 
-def _check_table(model: Model, table: Table) -> None:
+def _check_table(model: Model, table: Table) -> Provenance | None:
+    """Say how a table was measured, and refuse it unless the model's training set was measured so too."""
     present = set(table.feature_columns)
     if absent := [name for name in model.columns if name not in present]:
         raise GpurqaError(
             f"{table.name} lacks {len(absent)} of the model's {len(model.columns)} features, such as "
             f"{absent[0]!r}; predict from the images"
-            + (f", or extract with --features {','.join(model.features)}" if model.features else "")
+            + (f", or extract with `features={','.join(model.features)!r}`" if model.features else "")
         )
-    if model.record and model.record.settings and table.record and table.settings:
-        # A table may have more feature sets than the model reads.
-        settings = replace(table.settings, features=model.record.settings.features)
-        if differences := replace(table.record, settings=settings).differences(model.record):
+    record = table.measured_with()
+    if model.record and model.record.settings:
+        if record is None:
+            raise GpurqaError(
+                f"{table.name} does not say how it was measured, so it may not suit the model. Keep "
+                "its column `settings`, or a CSV's .gpurqa.json file, or predict from the images"
+            )
+        if differences := record.differences(model.record):
             raise GpurqaError(
                 f"{table.name} was not measured as the model's training set was: it has "
                 f"{'; '.join(differences)}. Predict from the images, which uses the model's settings"
             )
+    return record
 
 
-def _check_measurable(model: Model, masks: bool) -> None:
-    """Refuse unless this release can measure images just as the model's training set was measured."""
+def _check_measurable(model: Model, masks: bool) -> Provenance:
+    """Say how to measure images, or refuse if this release cannot do so as for the training set."""
     record = model.record
     if record is None or record.settings is None:
         raise GpurqaError(
@@ -153,9 +188,9 @@ def _check_measurable(model: Model, masks: bool) -> None:
             "images; give it a table, or train on one as extract wrote it"
         )
     if record.masks != masks:
-        advice = "with masks, so give --masks" if record.masks else "without masks, so leave out --masks"
+        advice = "with masks, so give `masks=`" if record.masks else "without masks, so leave out `masks=`"
         raise GpurqaError(f"the model was trained {advice}")
-    if differences := record.differences(Record(record.settings, masks=masks)):
+    if differences := record.differences(Provenance(record.settings, masks=masks)):
         raise GpurqaError(
             f"the model has {'; '.join(differences)}, so this release would measure images differently; "
             f"train it again from its images, or use gpurqa {record.gpurqa_version}"
@@ -163,3 +198,67 @@ def _check_measurable(model: Model, masks: bool) -> None:
     measured = catalogue.columns(catalogue.resolve(record.settings.features))
     if absent := [name for name in model.columns if name not in measured]:
         raise GpurqaError(f"the model reads {absent[0]!r}, which gpurqa does not measure; give it a table")
+    return record
+
+
+def _check_pixel_size(model: Model, size: float | None) -> None:
+    """Refuse a magnification that is known to differ from the model's."""
+    if size is None or model.pixel_size_um is None:
+        return
+    least, most = model.pixel_size_um
+    if size < least / (1 + PIXEL_TOLERANCE) or size > most * (1 + PIXEL_TOLERANCE):
+        trained = f"{least:g}" if least == most else f"{least:g} to {most:g}"
+        raise GpurqaError(
+            f"the model was trained at a pixel size of {trained} µm, and these objects have {size:g} µm; "
+            "features are measured in pixels, so train a model at this magnification"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A model as the classifier of a run."""
+
+    model: Model
+    unsure_below: float
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.model.columns
+
+    def __call__(self, rows: Chunk, backends: Backends) -> Chunk:
+        for size in pc.min_max(rows["pixel_size_um"]).as_py().values():
+            _check_pixel_size(self.model, size)
+        x = feature_matrix(rows, self.columns)
+        measured = pc.equal(rows["status"], Status.OK.value).to_numpy(zero_copy_only=False)
+        usable = measured & np.isfinite(x).all(axis=1)
+        if not usable.all():
+            x = x.T.compress(usable, axis=1).T
+        best, confidence, novel = backends.run(_stage(self.model.name), partial(_classify, self.model, x))
+        predictions = {
+            "predicted": pa.array(self.model.classes).take(best),
+            "confidence": pa.array(confidence),
+            "unsure": pa.array(confidence < self.unsure_below),
+            "novel": pa.array(novel),
+        }
+        places = pa.array(np.cumsum(usable) - 1, mask=~usable)
+        status = {"status": pc.if_else(measured & ~usable, Status.MISSING.value, rows["status"])}
+        return rows | status | {name: values.take(places) for name, values in predictions.items()}
+
+
+def _classify(model: Model, x: Floats, backend: Backend) -> Predictions:
+    return Predictions(*map(to_host, model.classify(to_device(x, backend))))
+
+
+def _stage(name: str) -> Stage:
+    def example(count: int) -> Callable[[Backend], Floats]:
+        rows, each = example_set(TRIAL_TRAINING_ROWS), np.arange(TRIAL_TRAINING_ROWS)
+        labelled = Labelled(rows, pd.DataFrame(), np.full_like(each, -1), each, (), None, None, {})
+        model, x = fit_model(labelled, Learner(name, backends=Backends("cpu"))), example_set(count).x
+        return lambda backend: _classify(model, x, backend).confidence
+
+    return Stage(f"predict with {name}", example, TRIAL_ROWS, GPU_TOLERANCE)
+
+
+def predicting_stages() -> list[Stage]:
+    """List the predictions that a GPU can make."""
+    return list(map(_stage, MODELS))

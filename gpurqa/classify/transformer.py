@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from gpurqa._core.arrays import Pixels
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
-from gpurqa.classify.inputs import feature_matrix
+from gpurqa._core.outputs import PathLike
+from gpurqa.classify.data import feature_matrix
 from gpurqa.features import catalogue
-from gpurqa.outline.options import Background
-from gpurqa.pipeline.api import extract_to
-from gpurqa.recurrence.parameters import Parameters
-from gpurqa.sources.decode import decode
-from gpurqa.sources.listing import existing_path
+from gpurqa.outline import Background
+from gpurqa.pipeline import extract_to
+from gpurqa.recurrence import Parameters
+from gpurqa.sources import Image, existing_path, read_image
 
 CHUNK = 512
 """The most image files held in memory at once."""
@@ -28,7 +29,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    features, background, threshold, footer, backend
+    features, background, threshold, footer, bit_depth, backend
     m, tau, eps, rate, theiler, lmin, vmin, zscore, circular, norm
         As for `extract`.
     errors : {"raise", "nan"}
@@ -49,6 +50,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         background: Background = "auto",
         threshold: float | None = None,
         footer: int | None = None,
+        bit_depth: int | None = None,
         m: int = Parameters.m,
         tau: int = Parameters.tau,
         eps: float = Parameters.eps,
@@ -63,7 +65,12 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         errors: str = "raise",
     ) -> None:
         self.features, self.backend, self.errors = features, backend, errors
-        self.background, self.threshold, self.footer = background, threshold, footer
+        self.background, self.threshold, self.footer, self.bit_depth = (
+            background,
+            threshold,
+            footer,
+            bit_depth,
+        )
         self.m, self.tau, self.eps, self.rate, self.norm = m, tau, eps, rate, norm
         self.theiler, self.lmin, self.vmin = theiler, lmin, vmin
         self.zscore, self.circular = zscore, circular
@@ -72,7 +79,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Do nothing: an image's features depend on no other image."""
         return self
 
-    def transform(self, X: Iterable[Any]) -> NDArray[np.float64]:
+    def transform(self, X: Iterable[Pixels | PathLike]) -> NDArray[np.float64]:
         """Give a row of features for each image array or image file in `X`, in the same order."""
         options = self.get_params()
         if options.pop("errors") not in ("raise", "nan"):
@@ -84,7 +91,10 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         numbered = enumerate(X)
         while chunk := list(islice(numbered, CHUNK)):
             images = [self._load(image) for _, image in chunk]
-            rows = extract_to(images, None, workers=1, **options).table.read(["status", *columns])
+            table = extract_to(images, None, workers=1, **options).table
+            if table.record and table.record.bit_depth and not self.bit_depth:
+                raise GpurqaError("the images have more than 8 bits, so give the camera's `bit_depth=`")
+            [rows] = table.chunks(["status", *columns])
             for (number, image), status in zip(chunk, rows["status"].to_pylist(), strict=True):
                 if status != Status.OK and self.errors == "raise":
                     raise _failure(image if isinstance(image, str | os.PathLike) else number, status)
@@ -101,14 +111,14 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.string = tags.input_tags.three_d_array = True
         return tags
 
-    def _load(self, image: Any) -> Any:
+    def _load(self, image: Pixels | PathLike) -> Pixels | Image:
         if not isinstance(image, str | os.PathLike):
             return image
         path: Path = existing_path(image)
         if path.is_dir():
             raise GpurqaError(f"{image} is a folder; give one image file for each row, or use extract")
         try:
-            return decode(path.read_bytes())
+            return read_image(path.read_bytes())
         except Unmeasurable as fault:
             if self.errors == "raise":
                 raise _failure(image, fault.reason) from None
@@ -116,4 +126,4 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _failure(image: object, why: str) -> GpurqaError:
-    return GpurqaError(f"image {image} cannot be measured ({why}); leave it out, or set errors='nan'")
+    return GpurqaError(f"image {image} cannot be measured ({why}); leave it out, or set `errors='nan'`")

@@ -1,35 +1,59 @@
 """The command line: thin commands over the library.
 
-A command imports the library inside its function, so that `--help` loads no array library.
+The library is imported only when a command runs, so that `--help` loads no array library.
 """
 
 import io
 import logging
+import re
 import sys
-from importlib import import_module
+from collections import Counter
 from typing import Annotated
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 import gpurqa
+from gpurqa.cli.cruise import detect, export, extract, predict, status
+from gpurqa.cli.doctor import doctor
+from gpurqa.cli.method import demo, inspect, study, sweep
+from gpurqa.cli.models import evaluate, train
 
-COMMANDS: tuple[str, ...] = (
-    "detect",
-    "extract",
-    "evaluate",
-    "train",
-    "predict",
-    "study",
-    "inspect",
-    "sweep",
-    "export",
-    "status",
-    "demo",
-    "doctor",
-)
-"""Each is a module here, with a function of the same name."""
+COMMANDS = (detect, extract, evaluate, train, predict, study, inspect, sweep, export, status, demo, doctor)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class _Command(TyperCommand):
+    """Refuses a repeated option that takes one value, since all but the last would be dropped."""
+
+    def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and isinstance(option, TyperOption) and not option.multiple:
+                ctx.fail(f"{option.opts[0]} is given {times} times; give it once")
+        return super().parse_args(ctx, args)
+
+
+def with_options(message: str) -> str:
+    """Spell the Python arguments that a message names as options: `backend='cpu'` becomes --backend cpu."""
+
+    def option(found: re.Match[str]) -> str:
+        name, value = found[1].replace("_", "-"), found[2].strip("'")
+        return (
+            f"--no-{name}"
+            if value == "False"
+            else f"--{name}"
+            if value in ("", "True")
+            else f"--{name} {value}"
+        )
+
+    return re.sub(r"`(\w+)=([^`]*)`", option, message)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_options(super().format(record))
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,8 +71,8 @@ def _overview(
     """Turn plankton images into features and classes, on CPUs and GPUs."""
 
 
-for _name in COMMANDS:
-    app.command(_name)(getattr(import_module(f"gpurqa.cli.{_name}"), _name))
+for _command in COMMANDS:
+    app.command(cls=_Command)(_command)
 
 
 def main() -> None:
@@ -56,9 +80,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name need not fit the terminal
     log = logging.getLogger("gpurqa")
-    log.addHandler(logging.StreamHandler())
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
         app()
     except (gpurqa.GpurqaError, OSError) as error:
-        sys.exit(f"gpurqa: {error}")
+        sys.exit(f"gpurqa: {with_options(str(error))}")

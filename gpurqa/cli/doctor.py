@@ -1,26 +1,31 @@
 """`gpurqa doctor`."""
 
 import platform
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import typer
 
 import gpurqa
 
+if TYPE_CHECKING:
+    from gpurqa._core.trials import Stage
+
 _LIBRARIES = ("numpy", "numba", "scipy", "pandas", "pyarrow", "scikit-image", "scikit-learn", "dask")
 
 
 def doctor() -> None:
-    """Report devices and versions, and check each back end against numpy. Fails on any difference."""
+    """Report versions, time any GPU, and check each back end against numpy. Fails on any difference."""
     from importlib.metadata import version
 
     import cv2
 
-    from gpurqa._core import backends, gpu
-    from gpurqa.features.selfcheck import differences
+    from gpurqa._core import backends, gpu, threads
+    from gpurqa.features import differences
 
     print(f"gpurqa {gpurqa.__version__}, Python {platform.python_version()}, {platform.platform()}")
     print(", ".join([*(f"{name} {version(name)}" for name in _LIBRARIES), f"OpenCV {cv2.__version__}"]))
-    print(f"CPU: {platform.machine()}, usable cores: {backends.usable_cores()}")
+    print(f"CPU: {platform.machine()}, usable cores: {threads.usable_cores()}")
     for line in gpu.describe():
         print(line)
     healthy = True
@@ -37,6 +42,29 @@ def doctor() -> None:
                 verdict = f"FAILS with {type(error).__name__}: {error}"
             healthy &= verdict.startswith("ok")
         print(f"back end {backend}: {verdict}", flush=True)
-    print(f"auto chooses {backends.resolve('auto')}")
+    if backends.unavailable("cuda"):
+        print("auto chooses cpu")
+    else:
+        try_stages()
     if not healthy:
         raise typer.Exit(1)
+
+
+def try_stages(stages: "Sequence[Stage] | None" = None) -> None:
+    """Try afresh each stage that a GPU can do, and show what `auto` makes of it."""
+    from gpurqa._core.backends import choose_by_trial
+    from gpurqa._core.trials import trial_of
+    from gpurqa.classify import fitting_stages, predicting_stages
+    from gpurqa.features import catalogue
+    from gpurqa.recurrence import QUANTIFY
+
+    print(f"{'Stage':26}{'One core':>10}{'GPU':>10}  For a large job, auto chooses")
+    for stage in stages or (QUANTIFY, *catalogue.stages(), *fitting_stages(), *predicting_stages()):
+        try:
+            trial = trial_of(stage, afresh=True)
+        except Exception as error:  # as above
+            print(f"{stage.name:26}FAILS with {type(error).__name__}: {error}", flush=True)
+        else:
+            backend, reason = choose_by_trial(stage)
+            times = f"{trial.cpu_seconds:8.3f} s{trial.gpu_seconds:8.3f} s"
+            print(f"{stage.name:26}{times}  {backend}: {reason}", flush=True)

@@ -1,7 +1,8 @@
 """Arguments and options that several commands take. Each is a type to annotate a parameter with."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,9 +12,16 @@ _SEGMENTATION = "Segmentation"
 _RECURRENCE = "Recurrence"
 
 
-def _option(panel: str | None, text: str, *names: str, metavar: str | None = None) -> Any:
+def _option(panel: str | None, text: str, *names: str, metavar: str | None = None) -> object:
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
+
+def grid(name: str, text: str) -> object:
+    """Make an option that takes the values of a sweep."""
+    return _option("Grid", text, name, metavar="VALUES")
+
+
+counts, archive = partial(_option, "Counts"), partial(_option, "EcoTaxa")
 
 Sources = Annotated[
     list[Path],
@@ -35,17 +43,29 @@ Scheduler = Annotated[
     str | None, _option(_RUNNING, "Use the Dask cluster at this address.", metavar="ADDRESS")
 ]
 
-Labels = Annotated[Path | None, _option(_SOURCES, "A table of id and class. It replaces all other labels.")]
-Classes = Annotated[Path | None, _option(_SOURCES, "A table that renames or merges classes.")]
+Labels = Annotated[
+    list[Path] | None, _option(_SOURCES, "A table of id and class. Of several, the later wins.")
+]
+Classes = Annotated[list[Path] | None, _option(_SOURCES, "A table that renames or merges classes.")]
 Samples = Annotated[
-    Path | None, _option(_SOURCES, "A table of each sample's volume, subsample fraction and pixel size.")
+    list[Path] | None,
+    _option(_SOURCES, "A table of each sample's volume, subsample fraction and pixel size."),
+]
+FolderLabels = Annotated[
+    bool | None,
+    _option(_SOURCES, "Whether folders are classes. By default, unless --labels has none of them."),
 ]
 PixelSize = Annotated[float | None, _option(_SOURCES, "The side of a pixel, in µm.")]
 
 Masks = Annotated[Path | None, _option(_SEGMENTATION, "A folder or zip of masks, named as the images are.")]
-Background = Annotated[str, _option(_SEGMENTATION, "auto, dark or light.", metavar="KIND")]
-Threshold = Annotated[float | None, _option(_SEGMENTATION, "The grey value that parts object from ground.")]
+Background = Annotated[Literal["auto", "dark", "light"], _option(_SEGMENTATION, "What the objects lie on.")]
+Threshold = Annotated[
+    float | None, _option(_SEGMENTATION, "The grey value that parts object from background.")
+]
 Footer = Annotated[int | None, _option(_SEGMENTATION, "Rows to cut from the bottom. By default, detected.")]
+BitDepth = Annotated[
+    int | None, _option(_SEGMENTATION, "The camera's bits, if over 8. By default, found for the run.")
+]
 
 M = Annotated[int, _option(_RECURRENCE, "The embedding dimension.", "--m")]
 Tau = Annotated[int, _option(_RECURRENCE, "The embedding delay, in outline points.")]
@@ -57,3 +77,22 @@ Vmin = Annotated[int, _option(_RECURRENCE, "The shortest vertical line.")]
 Zscore = Annotated[bool, _option(_RECURRENCE, "Scale each series to mean 0 and deviation 1.")]
 Circular = Annotated[bool, _option(_RECURRENCE, "Let vectors wrap round the end of the series.")]
 Norm = Annotated[str, _option(_RECURRENCE, "euclidean, maximum or manhattan.", metavar="NAME")]
+
+
+Data = Annotated[
+    list[Path],
+    typer.Argument(metavar="TABLE|SOURCE...", help="Tables that extract wrote, and labelled images."),
+]
+Model = Annotated[
+    str, typer.Option(metavar="NAME", help="mlp, svm, shrunk-lda, staged, or lda (the paper's method).")
+]
+Stages = Annotated[
+    str | None,
+    typer.Option(metavar="paper|FILE", help="The groups and features of staged. By default it finds them."),
+]
+Balanced = Annotated[
+    bool, typer.Option("--balanced", help="Give all classes the same prior, in place of their proportions.")
+]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Folds = Annotated[str, typer.Option(metavar="K|loo", help="Folds, or loo to leave one object out.")]
+Repeats = Annotated[int, typer.Option(help="How many times to make the folds afresh.")]

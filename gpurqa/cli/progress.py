@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from gpurqa.pipeline.summary import Progress, Summary
+    from gpurqa.pipeline import Progress, Summary
 
 log = logging.getLogger("gpurqa")
 
@@ -48,7 +48,7 @@ def watching() -> Iterator[Report]:
 
 def conclude(summary: "Summary") -> None:
     """Print a run's closing summary, and exit with 1 if most of its rows failed."""
-    from gpurqa.pipeline.summary import describe_statuses
+    from gpurqa.pipeline import describe_statuses
 
     lines = [f"{summary.output}: {describe_statuses(summary.statuses)}"]
     lines += [f"  {status}, such as {example}" for status, example in summary.examples.items()]

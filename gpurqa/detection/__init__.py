@@ -1,1 +1,5 @@
 """Finding objects in whole micrographs, among other particles."""
+
+from gpurqa.detection.canvas import cut_out, draw_overlay
+from gpurqa.detection.folder import TABLE, FieldNames, staged
+from gpurqa.detection.search import Search, search_field

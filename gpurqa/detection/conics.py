@@ -1,10 +1,11 @@
 """Many ellipses at once: fitting them to points, and tracing their rims."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.geometry import fit_conics
 from gpurqa.detection.found import Floats, Points
 
 
@@ -16,7 +17,7 @@ class Ellipses(NamedTuple):
     """The major semi-axis, with its direction."""
     minor: Floats
 
-    def take(self, rows: NDArray[Any] | list[int]) -> Self:
+    def take(self, rows: NDArray[np.bool_] | NDArray[np.intp] | list[int]) -> Self:
         """Select some."""
         return type(self)(self.centre[rows], self.major[rows], self.minor[rows])
 
@@ -44,15 +45,7 @@ def fit(points: Points, weights: Floats | None = None) -> Ellipses:
     middle = (points * weights).sum(axis=1, keepdims=True)
     spread = np.sqrt((abs(points - middle) ** 2 * weights).sum(axis=1, keepdims=True)) + 1e-6
     unit = ((points - middle) / spread).astype(np.complex128)
-    # With its trace fixed, a conic is |z|² = Re(p̄ z²) + 2 Re(q̄ z) + f, whichever way the points are turned.
-    terms = np.stack(
-        [(unit**2).real, (unit**2).imag, 2 * unit.real, 2 * unit.imag, np.ones(unit.shape)], axis=1
-    )
-    weighted = terms * weights[:, None]
-    solution = np.linalg.solve(
-        weighted @ terms.transpose(0, 2, 1) + 1e-10 * np.eye(5), weighted @ abs(unit[..., None]) ** 2
-    )[..., 0]
-    p, q, f = solution[:, 0] + 1j * solution[:, 1], solution[:, 2] + 1j * solution[:, 3], solution[:, 4]
+    p, q, f = fit_conics(unit, weights, ridge=1e-10)
     with np.errstate(invalid="ignore", divide="ignore"):
         centre = (q + p * q.conj()) / (1 - abs(p) ** 2)
         level = np.where(abs(p) < 1, f + (q.conj() * centre).real, np.nan)

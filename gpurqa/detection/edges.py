@@ -7,17 +7,17 @@ from numpy.typing import NDArray
 from gpurqa.detection.found import Floats, Points
 
 _NOISE_MULTIPLE = 5.0  # an edge's slope over that of the smoothest 15% of a field, which noise sets
-_LEAST_SLOPE = 0.004  # of the grey range in a pixel, for pictures without noise
+_MIN_SLOPE = 0.004  # of the grey range in a pixel, for pictures without noise
 _CORNER = 0.5 + 0.5j  # scaling keeps a pixel's corner in place, not its centre
-_MOST_ROWS = 32_000  # OpenCV's limit on a map
+_MAX_ROWS = 32_000  # OpenCV's limit on a map
 
 
 def sample(image: Floats, points: Points) -> Floats:
     """Interpolate an image of one or two channels at points of any shape. Its border is repeated outwards."""
     where = np.ascontiguousarray(points, np.complex64).view(np.float32).reshape(-1, points.shape[-1], 2)
     parts = [
-        cv2.remap(image, where[top : top + _MOST_ROWS], None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        for top in range(0, len(where), _MOST_ROWS)
+        cv2.remap(image, where[top : top + _MAX_ROWS], None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        for top in range(0, len(where), _MAX_ROWS)
     ]
     values = np.concatenate(parts) if parts else np.empty(0, np.float32)
     return np.asarray(values, np.float32).reshape(*points.shape, *image.shape[2:])
@@ -29,15 +29,15 @@ class Edges:
     def __init__(self, field: Floats, step: float, sigma: float = 1.0) -> None:
         self.step = step
         if step != 1:
-            how = cv2.INTER_AREA if step > 1 else cv2.INTER_LINEAR
+            method = cv2.INTER_AREA if step > 1 else cv2.INTER_LINEAR
             field = np.asarray(
-                cv2.resize(field, None, fx=1 / step, fy=1 / step, interpolation=how), np.float32
+                cv2.resize(field, None, fx=1 / step, fy=1 / step, interpolation=method), np.float32
             )
         self.grey = np.asarray(cv2.GaussianBlur(field, (0, 0), sigma), np.float32)
         slopes = [cv2.Sobel(self.grey, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1))]
         self._gradient = np.asarray(cv2.merge(slopes), np.float32)
         usual = np.percentile(abs(self._gradient[::3, ::3].view(np.complex64)), 15)
-        self.least = max(_NOISE_MULTIPLE * float(usual), _LEAST_SLOPE)
+        self.least = max(_NOISE_MULTIPLE * float(usual), _MIN_SLOPE)
         """The least slope of an edge."""
 
     def to_field(self, points: Points) -> Points:

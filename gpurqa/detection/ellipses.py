@@ -13,7 +13,7 @@ from gpurqa.detection.found import Floats, Found, Points, as_points
 
 SMALLEST, LARGEST = 26, 72
 """The major axes that are sought at each scale, in its pixels. Each scale is half the one before."""
-MOST_ELONGATED = 2.2
+MAX_ELONGATED = 2.2
 _TRIALS_A_PIXEL = 0.35
 _BATCH = 20_000
 _RIM = 64
@@ -38,9 +38,7 @@ def find_ellipses(field: Floats, fine: Edges, shortest: float, rng: np.random.Ge
 def _is_sought(ellipses: Ellipses) -> NDArray[np.bool_]:
     length = 2 * abs(ellipses.major)
     return np.asarray(
-        (length > 0.85 * SMALLEST)
-        & (length < 1.15 * LARGEST)
-        & (length < 2 * MOST_ELONGATED * ellipses.minor)
+        (length > 0.85 * SMALLEST) & (length < 1.15 * LARGEST) & (length < 2 * MAX_ELONGATED * ellipses.minor)
     )
 
 

@@ -6,20 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from gpurqa._core.errors import GpurqaError, Unmeasurable
-from gpurqa.sources.crops import CROPS, MASKS, OVERLAYS, RECORD, read_fields
-from gpurqa.sources.images import SUFFIXES
+from gpurqa._core.outputs import LITTER, check_replaceable, naming_faults, scratch_folder
+from gpurqa.sources import IMAGE_SUFFIXES, crops
 
 TABLE = "objects.csv"
 _LONGEST_STEM = 50  # characters, of up to four bytes each
-_PARTS = (TABLE, CROPS, MASKS, OVERLAYS)
-_STAGING = ".detecting-"
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+_PARTS = (TABLE, crops.CROPS, crops.MASKS, crops.OVERLAYS)
+_KIND = "an output of detect"
 
 
-class Names:
+class FieldNames:
     """Gives each field a name for its sample and a stem for its files, which no other field has."""
 
     def __init__(self) -> None:
@@ -28,7 +26,7 @@ class Names:
 
     def take(self, source: str, field_id: str) -> tuple[str, str]:
         """Name the next field, given its source and its path within that."""
-        name = field_id.rpartition(".")[0] if field_id.lower().endswith(SUFFIXES) else field_id
+        name = field_id.rpartition(".")[0] if field_id.lower().endswith(IMAGE_SUFFIXES) else field_id
         if name.casefold() in self._names:
             name = f"{source.rpartition('/')[2]}/{field_id}"
         name = _unused(name, "{} ({})", self._names)
@@ -49,16 +47,18 @@ def check(folder: Path, overwrite: bool) -> None:
     """Refuse a folder that holds anything, unless `detect` wrote all of it and it may be replaced."""
     if not folder.exists() or (folder.is_dir() and all(_is_litter(path.name) for path in folder.iterdir())):
         return
-    if not (folder / RECORD).is_file():
-        raise GpurqaError(f"{folder} exists and is not the output of detect; choose another output")
-    if not overwrite:
-        raise GpurqaError(f"{folder} exists; choose another output, or replace this one with --overwrite")
+    check_replaceable(folder, _KIND if (folder / crops.RECORD).is_file() else None, _KIND, overwrite)
     try:
-        fields = read_fields((folder / RECORD).read_bytes())
+        fields = crops.read_fields((folder / crops.RECORD).read_bytes())
     except Unmeasurable as fault:
-        raise GpurqaError(f"{folder / RECORD}: {fault}, with another output") from None
-    ours = {RECORD, *_PARTS, *(f"{OVERLAYS}/{field.stem}.jpg" for field in fields)}
-    ours |= {f"{inner}/{name}" for field in fields for name in field.crop_names() for inner in (CROPS, MASKS)}
+        raise GpurqaError(f"{folder / crops.RECORD}: {fault}, with another output") from None
+    ours = {crops.RECORD, *_PARTS, *(f"{crops.OVERLAYS}/{field.stem}.jpg" for field in fields)}
+    ours |= {
+        f"{inner}/{name}"
+        for field in fields
+        for name in field.crop_names()
+        for inner in (crops.CROPS, crops.MASKS)
+    }
     for path in folder.rglob("*"):
         name = unicodedata.normalize("NFC", path.relative_to(folder).as_posix())
         if name not in ours and not _is_litter(name):
@@ -69,7 +69,7 @@ def check(folder: Path, overwrite: bool) -> None:
 
 def _is_litter(name: str) -> bool:
     """Tell whether a path in the folder is a file manager's, or the work of a run that was killed."""
-    return name.startswith(_STAGING) or name.rpartition("/")[2] in _LITTER
+    return any(part.startswith(".") or part.lower() in LITTER for part in name.split("/"))
 
 
 @contextmanager
@@ -79,17 +79,16 @@ def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with TemporaryDirectory(prefix=_STAGING, dir=folder) as name:
-            staging = Path(name)
-            for inner in (CROPS, MASKS, OVERLAYS, "earlier"):
+        with naming_faults(folder), scratch_folder(folder) as staging:
+            for inner in (crops.CROPS, crops.MASKS, crops.OVERLAYS, "earlier"):
                 (staging / inner).mkdir()
             yield staging
             check(folder, overwrite)
             # Without the record the pictures would pass for plain images, so it goes last and comes first.
-            for part in (*_PARTS, RECORD):
+            for part in (*_PARTS, crops.RECORD):
                 if (folder / part).exists():
                     (folder / part).rename(staging / "earlier" / part)
-            for part in (RECORD, *_PARTS):
+            for part in (crops.RECORD, *_PARTS):
                 (staging / part).rename(folder / part)
     finally:
         if is_new and not any(folder.iterdir()):

@@ -11,7 +11,7 @@ Floats = NDArray[np.float32]
 Points = NDArray[np.complex64]
 """Positions or directions as x + iy, where whole numbers are the centres of pixels."""
 
-LEAST_GAP = 0.04
+MIN_GAP = 0.04
 """An object is flagged as completed if a stretch longer than this share of its outline has no edge."""
 
 
@@ -33,7 +33,7 @@ class Found:
         """Describe an outline, given which of some evenly spaced points round it lie on an edge."""
         marks = np.flatnonzero(on_edge)
         gap = np.diff(marks, append=marks[0] + len(on_edge)).max() - 1 if len(marks) else len(on_edge)
-        return cls(kind, outline, float(on_edge.mean()), bool(gap > LEAST_GAP * len(on_edge)))
+        return cls(kind, outline, float(on_edge.mean()), bool(gap > MIN_GAP * len(on_edge)))
 
     def mask(self) -> tuple[NDArray[np.bool_], int, int]:
         """Give the pixels within the outline, in their bounding box, with its top and left."""

@@ -11,13 +11,17 @@ from gpurqa.detection.found import Floats, Found, Points, as_points
 _STEM = 14  # the shortest run of ridge that proposes a stem, in pixels of the fine scale
 
 
-def find_hammers(fine: Edges, ground: Floats, particles: NDArray[np.uint8], longest: float) -> list[Found]:
+def find_hammers(
+    fine: Edges, background: Floats, particles: NDArray[np.uint8], longest: float
+) -> list[Found]:
     """Find hammers among the particles, which are given at the fine scale. One may be found many times."""
     depth = cv2.distanceTransform(particles, cv2.DIST_L2, 5)
     bend = -cv2.Laplacian(cv2.GaussianBlur(depth, (0, 0), 1), cv2.CV_32F)
     ridges = ((bend > 0.55) & (depth > 1) & (depth < longest / fine.step / 12)).view(np.uint8)
     lines = cv2.HoughLinesP(ridges, 1, np.pi / 90, _STEM, minLineLength=_STEM, maxLineGap=2)
-    relief = np.asarray((fine.grey - ground) * cv2.dilate(particles, np.ones((3, 3), np.uint8)), np.float32)
+    relief = np.asarray(
+        (fine.grey - background) * cv2.dilate(particles, np.ones((3, 3), np.uint8)), np.float32
+    )
     solid = np.where(_solid(particles, longest / fine.step / 8), np.float32(1), relief)
     found = []
     for start, stop in as_points(lines).reshape(-1, 2) if lines is not None else ():

@@ -1,15 +1,21 @@
 """The table that names the feature sets."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from importlib import import_module
+from itertools import cycle, islice
 
 import numpy as np
 
-from gpurqa._core.backends import Backend
+from gpurqa._core.arrays import Floats
+from gpurqa._core.backends import Backend, Backends
 from gpurqa._core.errors import GpurqaError, Status
-from gpurqa.features.featureset import Measured, PatchMeasurer
-from gpurqa.outline.shape import Shape
-from gpurqa.recurrence.parameters import Parameters
+from gpurqa._core.trials import Stage
+from gpurqa.features.featureset import Measured, Measurer, PatchMeasurer
+from gpurqa.features.patch import Patch
+from gpurqa.outline import Shape, find_shape
+from gpurqa.recurrence import Parameters
+from gpurqa.synthetic import draw_shapes
 
 SETS = {
     "standard": "standard",
@@ -48,6 +54,7 @@ DEFAULT = (
     ),
 )
 GROUPS = {"paper": PAPER, "default": DEFAULT, "all": tuple(SETS)}
+TRIAL_SHAPES = 1024
 
 
 def resolve(features: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -72,26 +79,50 @@ def columns(sets: Iterable[str]) -> tuple[str, ...]:
     return tuple(names)
 
 
+def example_shapes(count: int) -> list[Shape]:
+    """Give drawn shapes of three sizes, filled with noise."""
+    rng = np.random.default_rng(0)
+    masks = (mask.repeat(scale, 0).repeat(scale, 1) for scale in (1, 2, 3) for _, mask in draw_shapes(1))
+    shapes = (find_shape(rng.integers(0, 256, mask.shape, np.uint8), mask=mask) for mask in masks)
+    return list(islice(cycle(shapes), count))
+
+
+def _measurers(sets: Iterable[str]) -> dict[str, Measurer | PatchMeasurer]:
+    return {SETS[name]: import_module(f"gpurqa.features.{SETS[name]}").MEASURER for name in sets}
+
+
+def _stage(module: str, measurer: Measurer) -> Stage:
+    def example(count: int) -> Callable[[Backend], Floats]:
+        shapes = example_shapes(count)
+        return lambda backend: measurer.measure(shapes, Parameters(), backend).values
+
+    return Stage(f"{module} features", example, TRIAL_SHAPES, max_threads=measurer.max_threads)
+
+
+def stages() -> list[Stage]:
+    """List the parts of measuring that a GPU can do."""
+    return [_stage(module, each) for module, each in _measurers(SETS).items() if isinstance(each, Measurer)]
+
+
 def measure(
-    shapes: Sequence[Shape], sets: Sequence[str], parameters: Parameters, backend: Backend
+    shapes: Sequence[Shape], sets: Sequence[str], parameters: Parameters, backends: Backends
 ) -> Measured:
     """Measure a batch of shapes, giving `columns(sets)`. Sets that share a module share its work."""
-    modules = dict.fromkeys(SETS[name] for name in sets)
-    measurers = [import_module(f"gpurqa.features.{module}").MEASURER for module in modules]
-    names = [name for measurer in measurers for name in measurer.columns]
+    measurers = _measurers(sets)
+    names = [name for measurer in measurers.values() for name in measurer.columns]
     values = np.zeros((len(shapes), len(names)))
-    blocks = np.hsplit(values, np.cumsum([len(measurer.columns) for measurer in measurers[:-1]], dtype=int))
+    blocks = np.hsplit(values, np.cumsum([len(measurer.columns) for measurer in measurers.values()])[:-1])
     failed: dict[int, Status] = {}
     one_by_one = []
-    for measurer, block in zip(measurers, blocks, strict=True):
+    for (module, measurer), block in zip(measurers.items(), blocks, strict=True):
         if isinstance(measurer, PatchMeasurer):
             one_by_one.append((measurer.fill, block))
         elif shapes:
-            block[:], failures = measurer.measure(shapes, parameters, backend)
+            block[:], failures = backends.run(
+                _stage(module, measurer), partial(measurer.measure, shapes, parameters)
+            )
             failed = failures | failed
     if one_by_one:
-        from gpurqa.features.patch import Patch
-
         for row, patch in enumerate(map(Patch, shapes)):
             for fill, block in one_by_one:
                 fill(patch, block[row])

@@ -8,8 +8,8 @@ from gpurqa._core import gpu
 from gpurqa._core.backends import Backend
 from gpurqa.features import coccolith_interior, coccolith_shape
 from gpurqa.features.featureset import Measured, Measurer
-from gpurqa.outline.shape import Shape
-from gpurqa.recurrence.parameters import Parameters
+from gpurqa.outline import Shape
+from gpurqa.recurrence import Parameters
 
 _CPU_BLOCK = 24
 """Objects whose samples fit in a core's cache."""

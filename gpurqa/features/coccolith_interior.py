@@ -9,9 +9,9 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
-from gpurqa._core.arrays import Array, namespace, to_host
-from gpurqa.features.coccolith_shape import Ellipses
-from gpurqa.outline.shape import Shape
+from gpurqa._core.arrays import Array, Pixels, namespace, to_host
+from gpurqa.features.coccolith_shape import Rims
+from gpurqa.outline import Shape
 
 RINGS, AZIMUTHS, ORDER = 10, 128, 4
 COLUMNS = ("angular_peak", "angular_frequency", "angular_ring", *(f"legendre{k}" for k in range(ORDER + 1)))
@@ -25,7 +25,7 @@ LARGEST = 64
 _HALF = AZIMUTHS // 2
 
 
-def measure(shapes: Sequence[Shape], ellipses: Ellipses, xp: Any) -> NDArray[np.float64]:
+def measure(shapes: Sequence[Shape], ellipses: Rims, xp: Any) -> NDArray[np.float64]:
     """Give a row of `COLUMNS` for each shape, computed with the array module `xp`."""
     grey = sample(shapes, ellipses, xp)
     middle = xp.sort(grey, axis=2)[:, :, _HALF - 1 : _HALF + 1]
@@ -45,7 +45,7 @@ def measure(shapes: Sequence[Shape], ellipses: Ellipses, xp: Any) -> NDArray[np.
     return to_host(xp.concatenate([angular.astype(np.float64), coefficients], axis=1))
 
 
-def sample(shapes: Sequence[Shape], ellipses: Ellipses, xp: Any) -> Array:
+def sample(shapes: Sequence[Shape], ellipses: Rims, xp: Any) -> Array:
     """Interpolate grey values from 0 to 1, by object, ring and azimuth. A picture's edge extends outwards."""
     halvings = np.ceil(np.log2(np.maximum(ellipses.major / LARGEST, 1))).astype(int)
     pictures = [_halve(shape.bright, times) for shape, times in zip(shapes, halvings.tolist(), strict=True)]
@@ -53,7 +53,7 @@ def sample(shapes: Sequence[Shape], ellipses: Ellipses, xp: Any) -> Array:
     # The margin lets neighbours past the last row be read, although they have no weight.
     pixels = xp.asarray(np.concatenate([*pictures, np.zeros(width.max() + 1, np.uint8)], axis=None))
 
-    def spread(values: NDArray[Any], kind: type = np.float32) -> Array:
+    def spread(values: Pixels, kind: type = np.float32) -> Array:
         return xp.asarray(values.astype(kind)[:, None, None])
 
     scale = 0.5**halvings
@@ -66,7 +66,7 @@ def sample(shapes: Sequence[Shape], ellipses: Ellipses, xp: Any) -> Array:
     )
     along, across = spread(ellipses.direction.real), spread(ellipses.direction.imag)
 
-    def locate(steps: Array, centre: NDArray[np.float64], size: NDArray[Any]) -> tuple[Array, Array]:
+    def locate(steps: Array, centre: NDArray[np.float64], size: Pixels) -> tuple[Array, Array]:
         place = radii * (steps * reach)
         place += spread(centre * scale)
         xp.minimum(xp.maximum(place, 0, out=place), spread(size - 1), out=place)
@@ -122,7 +122,7 @@ def peak_heights(curves: Array) -> Array:
     return heights.reshape(curves.shape).max(axis=-1)
 
 
-def _halve(picture: NDArray[Any], times: int) -> NDArray[Any]:
+def _halve(picture: Pixels, times: int) -> Pixels:
     for _ in range(times):
         picture = cv2.pyrDown(picture)
     return picture

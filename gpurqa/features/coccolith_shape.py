@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Floats
+from gpurqa._core.geometry import PIXEL_VARIANCE, fit_conics, principal_axes
 from gpurqa._core.jit import jit
-from gpurqa.features.patch import Floats, resample
-from gpurqa.outline.shape import Shape
+from gpurqa.features.patch import resample
+from gpurqa.outline import Shape
 
 COLUMNS = (
     *("ellipse_misfit", "ellipse_elongation", "long_segments", "short_segments"),
@@ -18,15 +20,15 @@ COLUMNS = (
 )
 LONG, SHORT = 0.1, 0.05
 """A segment is long above this share of the polygon, and short below that one."""
-TOLERANCE, LEAST_TOLERANCE = 0.002, 1.0
+TOLERANCE, MIN_TOLERANCE = 0.002, 1.0
 """How far the polygon may stray: a share of the outline's length, and at least so many pixels."""
 
 _POINTS = 64
-_MOST_STRETCH = 0.8
+_MAX_STRETCH = 0.8
 """Keeps the fitted conic an ellipse, at most three times as elongated as that of the area."""
 
 
-class Ellipses(NamedTuple):
+class Rims(NamedTuple):
     """An ellipse for each object, in pixels. Points and directions are complex: x + iy."""
 
     centre: NDArray[np.complex128]
@@ -36,20 +38,23 @@ class Ellipses(NamedTuple):
     minor: Floats
     """The semi-axes."""
 
-    def take(self, block: slice) -> "Ellipses":
+    def take(self, block: slice) -> "Rims":
         """Give the ellipses of some of the objects."""
-        return Ellipses(self.centre[block], self.direction[block], self.major[block], self.minor[block])
+        return Rims(self.centre[block], self.direction[block], self.major[block], self.minor[block])
 
 
-def measure(shapes: Sequence[Shape]) -> tuple[Floats, Ellipses]:
+def measure(shapes: Sequence[Shape]) -> tuple[Floats, Rims]:
     """Give a row of `COLUMNS` for each shape, and the ellipses fitted to the outlines."""
     sums = np.zeros((len(shapes), 8))
     for shape, row in zip(shapes, sums, strict=True):
         _count(shape.mask, shape.outline, *shape.centroid, row)
     area = np.array([shape.area for shape in shapes], np.float64)
-    # Each pixel counts as a unit square, which adds 1/12 to the variance along each axis.
     sides, xx, xy, yy, xxx, xxy, xyy, yyy = sums.T
-    spread, stretch = (xx + yy) / area + 1 / 6, np.asarray((xx - yy + 2j * xy) / area, np.complex128)
+    spread, stretch = (
+        (xx + yy) / area + 2 * PIXEL_VARIANCE,
+        np.asarray((xx - yy + 2j * xy) / area, np.complex128),
+    )
+    along, across, _ = principal_axes(xx / area, xy / area, yy / area)
     ellipses, misfit = _fit_ellipses(shapes, spread, stretch)
     width, height = np.sort([cv2.minAreaRect(_corners(shape.outline))[1] for shape in shapes], axis=1).T + 1
 
@@ -66,7 +71,7 @@ def measure(shapes: Sequence[Shape]) -> tuple[Floats, Ellipses]:
         np.log10(height / width),
         sides / (2 * height + 2 * width),
         16 * area / sides**2,
-        np.sqrt((spread + abs(stretch)) / (spread - abs(stretch))),
+        np.sqrt(along / across),
         *hu,
         (c20 * c21.conj() ** 2).real,
         skew.imag,
@@ -124,7 +129,7 @@ def _corners(outline: NDArray[np.int32]) -> NDArray[np.int32]:
 
 def _fit_ellipses(
     shapes: Sequence[Shape], spread: Floats, stretch: NDArray[np.complex128]
-) -> tuple[Ellipses, Floats]:
+) -> tuple[Rims, Floats]:
     """Fit conics by least squares, in the frame where each object's area is round.
 
     The misfit is the root mean square of (r - 1), where r is a point's radius as a share of the ellipse's.
@@ -132,26 +137,24 @@ def _fit_ellipses(
     loops = np.array([resample(shape.outline, *shape.centroid, _POINTS) for shape in shapes])
     to_pixels = _root(_symmetric(2 * spread, 2 * stretch))
     points = np.linalg.inv(to_pixels) @ loops
-    u, v = points[:, 0], points[:, 1]
-    terms = np.stack([u * u - v * v, 2 * u * v, 2 * u, 2 * v, np.ones_like(u), u * u + v * v], axis=1)
-    products = terms[:, :5] @ terms.transpose(0, 2, 1)
-    # The ridge gives an answer for an outline that is a line or a point.
-    a, b, d, e, _ = np.linalg.solve(products[..., :5] + 1e-6 * np.eye(5), products[..., 5:])[..., 0].T
-    squeeze = -(a + 1j * b) / np.maximum(np.hypot(a, b) / _MOST_STRETCH, 1)
+    stretched, shifted, _ = fit_conics(
+        points[:, 0] + 1j * points[:, 1], np.ones(loops[:, 0].shape), ridge=1e-6
+    )
+    squeeze = -stretched / np.maximum(abs(stretched) / _MAX_STRETCH, 1)
     form = _symmetric(np.full(len(shapes), 2.0), 2 * squeeze)
     inverse = np.linalg.inv(form)
-    centre = inverse @ np.stack([d, e], axis=1)[..., None]
+    centre = inverse @ np.stack([shifted.real, shifted.imag], axis=1)[..., None]
     points -= centre
     squares = (points * (form @ points)).sum(axis=1)
     size = np.maximum(squares.mean(axis=1), 1e-12)
     misfit = np.sqrt(np.square(np.sqrt((squares + 1e-12) / size[:, None]) - 1).mean(axis=1))
 
     (xx, xy), (_, yy) = (to_pixels @ inverse @ to_pixels * size[:, None, None]).transpose(1, 2, 0)
-    lean = xx - yy + 2j * xy
+    along, across, angle = principal_axes(xx, xy, yy, own=0.0)
     # The outline runs through pixels' centres, half a pixel inside the object's edge.
-    major, minor = (np.sqrt(np.maximum(xx + yy + sign * abs(lean), 0) / 2) + 0.5 for sign in (1, -1))
+    major, minor = np.sqrt(along) + 0.5, np.sqrt(across) + 0.5
     x, y = ((to_pixels @ centre)[..., 0] + [shape.centroid for shape in shapes]).T
-    return Ellipses(x + 1j * y, np.exp(0.5j * np.angle(lean)), major, minor), misfit
+    return Rims(x + 1j * y, np.exp(1j * angle), major, minor), misfit
 
 
 def _symmetric(trace: Floats, lean: NDArray[np.complex128]) -> Floats:
@@ -169,7 +172,7 @@ def _root(matrices: Floats) -> Floats:
 def _segment_shares(shapes: Sequence[Shape]) -> tuple[Floats, Floats]:
     """Give the shares of each Douglas-Peucker polygon that lie in long sides and in short ones."""
     polygons = [
-        cv2.approxPolyDP(shape.outline, max(TOLERANCE * len(shape.outline), LEAST_TOLERANCE), True)
+        cv2.approxPolyDP(shape.outline, max(TOLERANCE * len(shape.outline), MIN_TOLERANCE), True)
         for shape in shapes
     ]
     counts = np.array([len(polygon) for polygon in polygons])

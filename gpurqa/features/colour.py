@@ -11,25 +11,24 @@ For each of the two:
 A large object is sampled on a grid, at about 4,096 pixels or fewer.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import inner, jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import Floats, Patch
-from gpurqa.features.summaries import deviation, quantile, ratio
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import Patch, deviation, quantile, ratio
 
 _NAMES = ("mean", "sd", "p10", "p50", "p90", "slope", "core", "rough")
+_HUE = slots(*_NAMES)
 _BINS = 512
-_MOST_PIXELS = 1 << 12  # beyond this, pixels are sampled
+_MAX_PIXELS = 1 << 12  # beyond this, pixels are sampled
 
 
 def _fill(patch: Patch, out: Floats) -> None:
     shape = patch.shape
     if shape.colour is not None:
-        step = 1 + int((shape.area / _MOST_PIXELS) ** 0.5)
+        step = 1 + int((shape.area / _MAX_PIXELS) ** 0.5)
         sampled = np.divide(shape.colour[::step, ::step], 255, dtype=np.float32, order="C")
         inside = np.ascontiguousarray(shape.mask[::step, ::step])
         x, y = shape.centroid
@@ -38,7 +37,7 @@ def _fill(patch: Patch, out: Floats) -> None:
 
 @jit
 def _measure(
-    rgb: NDArray[np.float32], mask: NDArray[Any], x0: float, y0: float, area: float, out: Floats
+    rgb: NDArray[np.float32], mask: NDArray[np.bool_], x0: float, y0: float, area: float, out: Floats
 ) -> None:
     height, width = mask.shape
     for channel in range(2):
@@ -51,11 +50,8 @@ def _measure(
                 hue, level = _hue(rgb, y, x, channel), float(rgb[y, x, 0] + rgb[y, x, 1] + rgb[y, x, 2]) / 3
                 histogram[int((hue + 1) * (_BINS / 2))] += 1
                 n, total, squares = n + 1, total + hue, squares + hue * hue
-                light, light_squares, product = (
-                    light + level,
-                    light_squares + level * level,
-                    product + level * hue,
-                )
+                light, light_squares = light + level, light_squares + level * level
+                product += level * hue
                 if ((x - x0) * (x - x0) + (y - y0) * (y - y0)) * 4 * np.pi < area:
                     core, in_core = core + hue, in_core + 1
                 if x and y and mask[y - 1, x] and mask[y, x - 1]:
@@ -63,12 +59,13 @@ def _measure(
                     pairs += 2
         if squares == 0:  # a grey object, or one that the grid misses
             continue
-        k = channel * len(_NAMES)
-        out[k], out[k + 1] = total / n, deviation(n, total, squares)
-        for index in range(3):
-            out[k + 2 + index] = quantile(histogram, n, 0.1 + 0.4 * index) / (_BINS / 2) - 1
-        out[k + 5] = (product / n - light * total / (n * n)) / (deviation(n, light, light_squares) + 0.01)
-        out[k + 6], out[k + 7] = core / in_core if in_core else total / n, ratio(rough, pairs)
+        own = out.view(_HUE)[channel]
+        own["mean"], own["sd"] = total / n, deviation(n, total, squares)
+        own["p10"] = quantile(histogram, n, 0.1) / (_BINS / 2) - 1
+        own["p50"] = quantile(histogram, n, 0.5) / (_BINS / 2) - 1
+        own["p90"] = quantile(histogram, n, 0.9) / (_BINS / 2) - 1
+        own["slope"] = (product / n - light * total / (n * n)) / (deviation(n, light, light_squares) + 0.01)
+        own["core"], own["rough"] = core / in_core if in_core else total / n, ratio(rough, pairs)
 
 
 @inner

@@ -14,17 +14,14 @@ import math
 
 import numpy as np
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import LOOP_POINTS, Floats, Patch
-from gpurqa.features.summaries import amplitude, deviation
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import LOOP_POINTS, Patch, amplitude, deviation
 
 _SPANS = (2, 4, 8, 16)
-_HARMONICS = 4
-_NAMES = (
-    *("mean", "sd", "skew", "min", "max", "concave", "tips", "notches", "neck"),
-    *(f"h{k + 1}" for k in range(_HARMONICS)),
-)
+_NAMES = ("mean", "sd", "skew", "min", "max", "concave", "tips", "notches", "neck", "h1", "h2", "h3", "h4")
+_SPAN = slots(*_NAMES)
 
 
 def _fill(patch: Patch, out: Floats) -> None:
@@ -66,13 +63,13 @@ def _measure(loop: Floats, out: Floats) -> None:
             concave += b < -0.1
             tips += (b > 0.5) & (bulge[i - 1] <= 0.5)
             notches += (b < -0.3) & (bulge[i - 1] >= -0.3)
-        k, mean, sd = index * len(_NAMES), total / n, deviation(n, total, squares)
+        own, mean, sd = out.view(_SPAN)[index], total / n, deviation(n, total, squares)
         third = cubes / n - 3 * mean * squares / n + 2 * mean * mean * mean
-        out[k], out[k + 1], out[k + 2] = mean, sd, third / ((sd + 0.01) * (sd + 0.01) * (sd + 0.01))
-        out[k + 3], out[k + 4], out[k + 5], out[k + 6], out[k + 7] = least, most, concave / n, tips, notches
-        out[k + 8] = shortest
-        for order in range(_HARMONICS):
-            out[k + 9 + order] = amplitude(bulge, order + 1)
+        own["mean"], own["sd"], own["min"], own["max"] = mean, sd, least, most
+        own["skew"] = third / ((sd + 0.01) * (sd + 0.01) * (sd + 0.01))
+        own["concave"], own["tips"], own["notches"], own["neck"] = concave / n, tips, notches, shortest
+        own["h1"], own["h2"] = amplitude(bulge, 1), amplitude(bulge, 2)
+        own["h3"], own["h4"] = amplitude(bulge, 3), amplitude(bulge, 4)
 
 
 MEASURER = PatchMeasurer(tuple(f"bulge{span}_{name}" for span in _SPANS for name in _NAMES), _fill)

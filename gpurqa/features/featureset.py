@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa._core.backends import Backend
 from gpurqa._core.errors import Status
-from gpurqa.outline.shape import Shape
-from gpurqa.recurrence.parameters import Parameters
+from gpurqa.features.patch import Patch
+from gpurqa.outline import Shape
+from gpurqa.recurrence import Parameters
 
-if TYPE_CHECKING:
-    from gpurqa.features.patch import Patch
+
+def slots(*names: str) -> np.dtype[np.void]:
+    """Make a record with a float for each name. Compiled code views its output so, to fill it by name."""
+    return np.dtype([(name, np.float64) for name in names])
 
 
 class Measured(NamedTuple):
@@ -29,11 +32,13 @@ class Measured(NamedTuple):
 class Measurer:
     """A function that measures a batch of shapes, and the columns that it gives.
 
-    A shape's values never depend on the batch that it is in.
+    A shape's values never depend on the batch that it is in, nor on the back end.
     """
 
     columns: tuple[str, ...]
     measure: Callable[[Sequence[Shape], Parameters, Backend], Measured]
+    max_threads: int = 1
+    """The most threads that it uses on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -44,4 +49,4 @@ class PatchMeasurer:
     """
 
     columns: tuple[str, ...]
-    fill: Callable[["Patch", NDArray[np.float64]], None]
+    fill: Callable[[Patch, NDArray[np.float64]], None]

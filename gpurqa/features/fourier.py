@@ -10,12 +10,14 @@ import math
 
 import numpy as np
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import LOOP_POINTS, Floats, Patch
-from gpurqa.features.summaries import amplitude, deviation, harmonic, ratio
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import LOOP_POINTS, Patch, amplitude, deviation, harmonic, ratio
 
 _RADIAL, _COMPLEX = 10, 4
+_RADIUS_NAMES = ("sd", "min", "max")
+_RADIUS = slots(*_RADIUS_NAMES)
 
 
 def _fill(patch: Patch, out: Floats) -> None:
@@ -38,16 +40,16 @@ def _measure(loop: Floats, out: Floats) -> None:
         (xc, xs), (yc, ys) = harmonic(loop[0], k + 1), harmonic(loop[1], k + 1)
         out[_RADIAL + 2 * k] = ratio(math.hypot(xc + ys, yc - xs), root)
         out[_RADIAL + 2 * k + 1] = ratio(math.hypot(xc - ys, yc + xs), root)
-    k = _RADIAL + 2 * _COMPLEX
-    out[k] = ratio(deviation(float(LOOP_POINTS), total, squares), mean)
-    out[k + 1], out[k + 2] = ratio(least, mean), ratio(most, mean)
+    own = out[-len(_RADIUS_NAMES) :].view(_RADIUS)[0]
+    own["sd"] = ratio(deviation(float(LOOP_POINTS), total, squares), mean)
+    own["min"], own["max"] = ratio(least, mean), ratio(most, mean)
 
 
 MEASURER = PatchMeasurer(
     (
         *(f"fourier_r{k + 1}" for k in range(_RADIAL)),
         *(f"fourier_z{sign}{k + 1}" for k in range(_COMPLEX) for sign in ("", "m")),
-        *("radius_sd", "radius_min", "radius_max"),
+        *(f"radius_{name}" for name in _RADIUS_NAMES),
     ),
     _fill,
 )

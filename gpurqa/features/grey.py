@@ -1,6 +1,6 @@
-"""The set `grey`: how far the object's pixels stand out from the ground, and where.
+"""The set `grey`: how far the object's pixels stand out from the background, and where.
 
-c is the contrast, B less the ground, over all pieces of the object.
+c is the contrast, B less the background, over all pieces of the object.
 
 - `grey_p*`: percentiles of c, to 1/128.
 - `grey_mean`, `grey_sd`, `grey_skew`, `grey_kurtosis`; `grey_mass`, the sum of |c|.
@@ -9,13 +9,15 @@ c is the contrast, B less the ground, over all pieces of the object.
 
 import numpy as np
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import Floats, Image, Patch
-from gpurqa.features.summaries import deviation, quantile
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import Image, Patch, deviation, quantile
 
 _PERCENTS = (1, 10, 25, 50, 75, 90, 99)
 _SHELLS, _BINS = 5, 256
+_WHOLE_NAMES, _SHELL_NAMES = ("mean", "sd", "skew", "kurtosis", "mass"), ("mean", "sd")
+_WHOLE, _SHELL = slots(*_WHOLE_NAMES), slots(*_SHELL_NAMES)
 
 
 def _fill(patch: Patch, out: Floats) -> None:
@@ -41,28 +43,27 @@ def _measure(contrast: Image, depth: Image, scale: float, out: Floats) -> None:
             shells[shell, 0] += 1
             shells[shell, 1] += c
             shells[shell, 2] += c * c
-    k = 0
-    for percent in _PERCENTS:
-        out[k] = quantile(histogram, n, percent / 100) / (_BINS / 2) - 1
-        k += 1
+    for k in range(len(_PERCENTS)):
+        out[k] = quantile(histogram, n, _PERCENTS[k] / 100) / (_BINS / 2) - 1
     mean, sd = s1 / n, deviation(n, s1, s2)
     third = s3 / n - 3 * mean * s2 / n + 2 * mean * mean * mean
     fourth = s4 / n - 4 * mean * s3 / n + 6 * mean * mean * s2 / n - 3 * mean * mean * mean * mean
     spread = sd + 1 / _BINS  # a flat object has no skew, whatever rounding leaves of its variance
-    out[k], out[k + 1], out[k + 2] = mean, sd, third / (spread * spread * spread)
-    out[k + 3], out[k + 4] = fourth / (spread * spread * spread * spread), mass * scale * scale
-    k += 5
-    for shell in range(_SHELLS):
+    first_shell = len(_PERCENTS) + len(_WHOLE_NAMES)
+    whole = out[len(_PERCENTS) : first_shell].view(_WHOLE)[0]
+    whole["mean"], whole["sd"], whole["mass"] = mean, sd, mass * scale * scale
+    whole["skew"] = third / (spread * spread * spread)
+    whole["kurtosis"] = fourth / (spread * spread * spread * spread)
+    for shell, own in enumerate(out[first_shell:].view(_SHELL)):
         count, total, squares = shells[shell, 0], shells[shell, 1], shells[shell, 2]
-        out[k + 2 * shell] = total / count if count else mean
-        out[k + 2 * shell + 1] = deviation(count, total, squares)
+        own["mean"], own["sd"] = total / count if count else mean, deviation(count, total, squares)
 
 
 MEASURER = PatchMeasurer(
     (
         *(f"grey_p{percent}" for percent in _PERCENTS),
-        *("grey_mean", "grey_sd", "grey_skew", "grey_kurtosis", "grey_mass"),
-        *(f"grey_shell{shell + 1}_{what}" for shell in range(_SHELLS) for what in ("mean", "sd")),
+        *(f"grey_{name}" for name in _WHOLE_NAMES),
+        *(f"grey_shell{shell + 1}_{what}" for shell in range(_SHELLS) for what in _SHELL_NAMES),
     ),
     _fill,
 )

@@ -14,12 +14,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import Floats, Patch
-from gpurqa.features.summaries import deviation
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import Patch, deviation
 
 _DEEPEST = 3
+_NAMES = (
+    *(f"hull_{name}" for name in ("area", "perimeter", "round", "length", "width", "aspect", "box")),
+    *("bays", "bay_mean", "bay_sd"),
+)
+_HULL = slots(*_NAMES)
 
 
 def _fill(patch: Patch, out: Floats) -> None:
@@ -49,12 +54,10 @@ def _measure(outline: NDArray[np.int32], hull: NDArray[np.int32], out: Floats) -
     # Pixels reach half a pixel beyond their centres.
     area, perimeter = area + perimeter / 2 + np.pi / 4, perimeter + np.pi
     radius, longest = math.sqrt(area / np.pi), math.sqrt(longest) + 1
-    out[0], out[1], out[2] = (
-        area,
-        perimeter / (len(outline) + np.pi),
-        4 * np.pi * area / (perimeter * perimeter),
-    )
-    out[3], out[4], out[5], out[6] = longest, narrowest, narrowest / longest, area / box
+    own, deepest = out[: len(_NAMES)].view(_HULL)[0], out[len(_NAMES) :]
+    own["hull_area"], own["hull_perimeter"] = area, perimeter / (len(outline) + np.pi)
+    own["hull_round"], own["hull_box"] = 4 * np.pi * area / (perimeter * perimeter), area / box
+    own["hull_length"], own["hull_width"], own["hull_aspect"] = longest, narrowest, narrowest / longest
 
     # The outline starts at its farthest point, which is on the hull, so no bay is cut in two.
     # A bay ends when the depth falls to a third, and the next begins when it has doubled again.
@@ -69,18 +72,11 @@ def _measure(outline: NDArray[np.int32], hull: NDArray[np.int32], out: Floats) -
         if depth > 2 * floor:
             bay = max(bay, depth)
         if depth < bay / 3 or i + len(outline) // 256 >= len(outline):
-            out[7] += bay > 0.1
-            for k in range(10, 10 + _DEEPEST):
-                out[k], bay = max(out[k], bay), min(out[k], bay)
+            own["bays"] += bay > 0.1
+            for k in range(_DEEPEST):
+                deepest[k], bay = max(deepest[k], bay), min(deepest[k], bay)
             bay, floor = 0.0, depth
-    out[8], out[9] = total / n, deviation(n, total, squares)
+    own["bay_mean"], own["bay_sd"] = total / n, deviation(n, total, squares)
 
 
-MEASURER = PatchMeasurer(
-    (
-        *(f"hull_{name}" for name in ("area", "perimeter", "round", "length", "width", "aspect", "box")),
-        *("bays", "bay_mean", "bay_sd"),
-        *(f"bay{k + 1}_depth" for k in range(_DEEPEST)),
-    ),
-    _fill,
-)
+MEASURER = PatchMeasurer((*_NAMES, *(f"bay{k + 1}_depth" for k in range(_DEEPEST))), _fill)

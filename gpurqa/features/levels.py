@@ -14,13 +14,14 @@ import math
 
 import numpy as np
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import inner, jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import Floats, Image, Patch, Pose, Region
-from gpurqa.features.summaries import deviation, ratio
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import Image, Patch, Pose, Region, deviation, ratio
 
 _LEVELS = 5
 _NAMES = ("area", "edge", "pieces", "holes", "largest", "length", "width")
+_LEVEL = slots(*_NAMES)
 
 
 def _fill(patch: Patch, out: Floats) -> None:
@@ -45,6 +46,7 @@ def _measure(contrast: Image, region: Region, pose: Pose, out: Floats) -> None:
     ring = (1, width + 1, width, width - 1, -1, -width - 1, -width, -width + 1)
     n = sides = pieces = euler = largest = 0
     su = suu = sv = svv = 0.0
+    levels = out.view(_LEVEL)
     for level in range(_LEVELS - 1, -1, -1):
         i = heads[level]
         while i:
@@ -70,13 +72,14 @@ def _measure(contrast: Image, region: Region, pose: Pose, out: Floats) -> None:
             u, v = x * pose.along_x + y * pose.along_y, x * pose.across_x + y * pose.across_y
             su, suu, sv, svv = su + u, suu + u * u, sv + v, svv + v * v
             i = following[i]
-        k = level * len(_NAMES)
-        out[k], out[k + 1] = n, ratio(float(sides), 4 * math.sqrt(n))
-        out[k + 2], out[k + 3], out[k + 4] = pieces, pieces - euler, ratio(float(largest), float(n))
-        out[k + 5] = deviation(float(n), su, suu) / pose.length
-        out[k + 6] = deviation(float(n), sv, svv) / pose.width
-    for level in range(_LEVELS):
-        out[level * len(_NAMES)] /= n
+        own = levels[level]
+        own["area"], own["edge"] = n, ratio(float(sides), 4 * math.sqrt(n))
+        own["pieces"], own["holes"] = pieces, pieces - euler
+        own["largest"] = ratio(float(largest), float(n))
+        own["length"] = deviation(float(n), su, suu) / pose.length
+        own["width"] = deviation(float(n), sv, svv) / pose.width
+    for own in levels:
+        own["area"] /= n
 
 
 @inner

@@ -15,11 +15,8 @@ from gpurqa._core.backends import Backend
 from gpurqa.features.curvature import bulges
 from gpurqa.features.featureset import Measured, Measurer
 from gpurqa.features.patch import LOOP_POINTS, Patch
-from gpurqa.outline.shape import Shape
-from gpurqa.recurrence.driver import measure_series
-from gpurqa.recurrence.inputs import gather
-from gpurqa.recurrence.measures import MEASURES
-from gpurqa.recurrence.parameters import Parameters
+from gpurqa.outline import Shape
+from gpurqa.recurrence import MEASURES, Parameters, gather, measure_series
 
 _PLOT = Parameters(m=3, tau=2, eps=0.8)
 _RIM, _SPAN = 0.85, 4

@@ -1,19 +1,20 @@
-"""The views of one object that the image feature sets share, each worked out once and only if wanted."""
+"""What the image feature sets share: views of one object, and small compiled summaries."""
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa._core.jit import jit
-from gpurqa.outline.shape import Shape
+from gpurqa._core.arrays import Floats, Pixels
+from gpurqa._core.geometry import principal_axes
+from gpurqa._core.jit import inner, jit
+from gpurqa.outline import Shape
 
 Image = NDArray[np.float32]
 Region = NDArray[np.uint8]
-Floats = NDArray[np.float64]
 
 OCTAVES = 3
 """Images in the pyramid: the object at full, half and quarter size."""
@@ -21,6 +22,9 @@ SMALL_PIXELS = 128 * 128
 """Larger objects are reduced to this many pixels for the features that need no fine detail."""
 LOOP_POINTS = 128
 _MARGIN = 4
+
+COSINES = np.cos(2 * np.pi * np.arange(LOOP_POINTS) / LOOP_POINTS)
+SINES = np.sin(2 * np.pi * np.arange(LOOP_POINTS) / LOOP_POINTS)
 
 
 class Pose(NamedTuple):
@@ -39,21 +43,23 @@ class Pose(NamedTuple):
 
 
 class Patch:
-    """An object with all its pieces, cut out of its picture with a margin of ground."""
+    """An object with all its pieces, cut out of its picture with a margin of background."""
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
 
     @cached_property
     def full(self) -> tuple[Image, Region, tuple[int, int]]:
-        """The contrast (B less the ground; 0 off the object), the region, and their corner as (top, left)."""
+        """The contrast (B less the background; 0 off the object), the region, and their top and left."""
         shape = self.shape
-        return _cut_out(shape.bright, shape.mask, shape.foreground, float(shape.ground), float(shape.white))
+        return _cut_out(
+            shape.bright, shape.mask, shape.foreground, float(shape.background), float(shape.white)
+        )
 
     @cached_property
     def pyramid(self) -> list[tuple[Image, Region]]:
         """The contrast and the region's cover (0 to 255) at each of the `OCTAVES`."""
-        levels: list[tuple[Any, Any]] = [self.full[:2]]
+        levels: list[tuple[Pixels, Pixels]] = [self.full[:2]]
         for _ in range(OCTAVES - 1):
             levels.append((cv2.pyrDown(levels[-1][0]), cv2.pyrDown(levels[-1][1])))
         return levels
@@ -70,9 +76,9 @@ class Patch:
             return self.full[:2]
         size = [max(1, round(side / self.scale)) for side in self.full[0].shape[::-1]]
         octave = min(int(math.log2(self.scale)), OCTAVES - 1)
-        how = cv2.INTER_LINEAR if self.scale < 2**OCTAVES else cv2.INTER_AREA
+        method = cv2.INTER_LINEAR if self.scale < 2**OCTAVES else cv2.INTER_AREA
         contrast, cover = (
-            cv2.copyMakeBorder(cv2.resize(image, size, interpolation=how), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
+            cv2.copyMakeBorder(cv2.resize(image, size, interpolation=method), 1, 1, 1, 1, cv2.BORDER_CONSTANT)
             for image in self.pyramid[octave]
         )
         # A quarter of the greatest cover keeps hairs that are thinner than the new pixels.
@@ -83,7 +89,7 @@ class Patch:
 
     @cached_property
     def depth(self) -> Image:
-        """The distance from each pixel of `small` to the ground, in those pixels."""
+        """The distance from each pixel of `small` to the background, in those pixels."""
         return np.asarray(cv2.distanceTransform(self.small[1], cv2.DIST_L2, 3), np.float32)
 
     @cached_property
@@ -99,7 +105,7 @@ class Patch:
 
 @jit
 def _cut_out(
-    bright: NDArray[Any], mask: NDArray[np.bool_], foreground: NDArray[np.bool_], ground: float, white: float
+    bright: Pixels, mask: NDArray[np.bool_], foreground: NDArray[np.bool_], background: float, white: float
 ) -> tuple[Image, Region, tuple[int, int]]:
     height, width = mask.shape
     held = np.zeros(width, np.uint8)
@@ -119,7 +125,7 @@ def _cut_out(
         right -= 1
     size = (bottom - top + 2 * _MARGIN, right - left + 2 * _MARGIN)
     contrast, region = np.zeros(size, np.float32), np.zeros(size, np.uint8)
-    offset, unit = np.float32(ground), np.float32(1 / white)
+    offset, unit = np.float32(background), np.float32(1 / white)
     for y in range(top, bottom):
         values, one, other = bright[y, left:right], mask[y, left:right], foreground[y, left:right]
         out, cover = contrast[y - top + _MARGIN, _MARGIN:], region[y - top + _MARGIN, _MARGIN:]
@@ -143,8 +149,7 @@ def _axes(contrast: Image, region: Region) -> tuple[float, float, float, float, 
         mass, mx, my = mass + w0, mx + w1, my + w0 * y
         xx, yy, xy = xx + w2, yy + w0 * y * y, xy + w1 * y
     mx, my = mx / mass, my / mass
-    xx, yy, xy = xx / mass - mx * mx + 1 / 12, yy / mass - my * my + 1 / 12, xy / mass - mx * my
-    angle = math.atan2(2 * xy, xx - yy) / 2
+    along, across, angle = principal_axes(xx / mass - mx * mx, xy / mass - mx * my, yy / mass - my * my)
     cos, sin = math.cos(angle), math.sin(angle)
     skew_along = skew_across = 0.0
     for y in range(height):
@@ -155,9 +160,7 @@ def _axes(contrast: Image, region: Region) -> tuple[float, float, float, float, 
                 skew_along += weight * u * u * u
                 skew_across += weight * v * (u * u + v * v)
     a, b = math.copysign(1, skew_along), math.copysign(1, skew_across)
-    gap = math.sqrt((xx - yy) * (xx - yy) + 4 * xy * xy)
-    length, breadth = math.sqrt((xx + yy + gap) / 2), math.sqrt(max(xx + yy - gap, 1 / 6) / 2)
-    return mx, my, a * cos, a * sin, -b * sin, b * cos, length, breadth
+    return mx, my, a * cos, a * sin, -b * sin, b * cos, math.sqrt(along), math.sqrt(across)
 
 
 @jit
@@ -182,3 +185,45 @@ def resample(outline: NDArray[np.int32], x0: float, y0: float, points: int) -> F
         loop[0, point] = outline[i, 0] + part * (outline[j, 0] - outline[i, 0]) - x0
         loop[1, point] = outline[i, 1] + part * (outline[j, 1] - outline[i, 1]) - y0
     return loop
+
+
+@inner
+def ratio(top: float, bottom: float) -> float:
+    """A quotient that is 0 where there is nothing to divide by."""
+    return top / bottom if bottom > 1e-12 else 0.0
+
+
+@inner
+def deviation(count: float, total: float, squares: float) -> float:
+    """A standard deviation from running sums."""
+    mean = ratio(total, count)
+    return math.sqrt(max(ratio(squares, count) - mean * mean, 0.0))
+
+
+@inner
+def harmonic(values: Floats, k: int) -> tuple[float, float]:
+    """The means of values·cos(kθ) and values·sin(kθ) round a circle whose length divides `LOOP_POINTS`."""
+    step = k * (LOOP_POINTS // len(values))
+    cos = sin = 0.0
+    for i in range(len(values)):
+        phase = (i * step) & (LOOP_POINTS - 1)
+        cos, sin = cos + values[i] * COSINES[phase], sin + values[i] * SINES[phase]
+    return cos / len(values), sin / len(values)
+
+
+@inner
+def amplitude(values: Floats, k: int) -> float:
+    """The size of a circular series' k-th Fourier coefficient."""
+    cos, sin = harmonic(values, k)
+    return math.sqrt(cos * cos + sin * sin)
+
+
+@inner
+def quantile(histogram: Floats, total: float, share: float) -> float:
+    """The place, in bins, below which a share of a histogram's total lies."""
+    wanted, below = share * total, 0.0
+    for index in range(len(histogram)):
+        if below + histogram[index] > wanted:
+            return float(index + (wanted - below) / histogram[index])
+        below += histogram[index]
+    return 0.0

@@ -14,14 +14,16 @@ For each station:
 
 import numpy as np
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import Floats, Image, Patch, Pose, Region
-from gpurqa.features.summaries import deviation, ratio
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import Image, Patch, Pose, Region, deviation, ratio
 
 _STATIONS, _REACH = 6, 2.2
 _NAMES = ("area", "grey", "width", "reach", "rough")
-_WHOLE = ("length", "width", "aspect", "tail", "head", "side", "other_side")
+_WHOLE_NAMES = ("length", "width", "aspect", "tail", "head", "side", "other_side")
+_STATION, _WHOLE = slots(*_NAMES), slots(*_WHOLE_NAMES)
+_PIXELS, _ACROSS, _SQUARES, _MASS, _MASS_ACROSS, _MASS_SQUARES, _ROUGH = range(7)
 
 
 def _fill(patch: Patch, out: Floats) -> None:
@@ -49,34 +51,30 @@ def _measure(c: Image, region: Region, pose: Pose, scale: float, out: Floats) ->
             place = min(max(u * per_pixel + (_STATIONS - 1) / 2, 0.0), _STATIONS - 1.0)
             below = int(place)
             for station, share in ((below, below + 1 - place), (below + 1, place - below)):
-                sums[station, 0] += share
-                sums[station, 1] += share * v
-                sums[station, 2] += share * v * v
-                sums[station, 3] += share * weight
-                sums[station, 4] += share * weight * v
-                sums[station, 5] += share * weight * v * v
-                sums[station, 6] += share * rough
-    area = mass = rough = 0.0
-    for station in range(_STATIONS):
-        area, mass, rough = area + sums[station, 0], mass + sums[station, 3], rough + sums[station, 6]
-    out[0], out[1], out[2] = pose.length * scale, pose.width * scale, pose.width / pose.length
-    out[3], out[4], out[5], out[6] = (
-        tail / pose.length,
-        head / pose.length,
-        side / pose.width,
-        other / pose.width,
-    )
-    for station in range(_STATIONS):
-        k, own = len(_WHOLE) + station * len(_NAMES), sums[station]
-        out[k], out[k + 1] = own[0] / area, ratio(own[3] * area, own[0] * mass)
-        out[k + 2] = deviation(own[3], own[4], own[5]) / pose.width
-        out[k + 3] = deviation(own[0], own[1], own[2]) / pose.width
-        out[k + 4] = ratio(own[6] * area, own[0] * rough)
+                sums[station, _PIXELS] += share
+                sums[station, _ACROSS] += share * v
+                sums[station, _SQUARES] += share * v * v
+                sums[station, _MASS] += share * weight
+                sums[station, _MASS_ACROSS] += share * weight * v
+                sums[station, _MASS_SQUARES] += share * weight * v * v
+                sums[station, _ROUGH] += share * rough
+    area, mass, rough = sums[:, _PIXELS].sum(), sums[:, _MASS].sum(), sums[:, _ROUGH].sum()
+    whole = out[: len(_WHOLE_NAMES)].view(_WHOLE)[0]
+    whole["length"], whole["width"] = pose.length * scale, pose.width * scale
+    whole["aspect"] = pose.width / pose.length
+    whole["tail"], whole["head"] = tail / pose.length, head / pose.length
+    whole["side"], whole["other_side"] = side / pose.width, other / pose.width
+    for station, own in enumerate(out[len(_WHOLE_NAMES) :].view(_STATION)):
+        part = sums[station]
+        own["area"], own["grey"] = part[_PIXELS] / area, ratio(part[_MASS] * area, part[_PIXELS] * mass)
+        own["width"] = deviation(part[_MASS], part[_MASS_ACROSS], part[_MASS_SQUARES]) / pose.width
+        own["reach"] = deviation(part[_PIXELS], part[_ACROSS], part[_SQUARES]) / pose.width
+        own["rough"] = ratio(part[_ROUGH] * area, part[_PIXELS] * rough)
 
 
 MEASURER = PatchMeasurer(
     (
-        *(f"profile_{name}" for name in _WHOLE),
+        *(f"profile_{name}" for name in _WHOLE_NAMES),
         *(f"profile{station + 1}_{name}" for station in range(_STATIONS) for name in _NAMES),
     ),
     _fill,

@@ -6,11 +6,8 @@ import numpy as np
 
 from gpurqa._core.backends import Backend
 from gpurqa.features.featureset import Measured, Measurer
-from gpurqa.outline.shape import Shape
-from gpurqa.recurrence.driver import measure_series
-from gpurqa.recurrence.inputs import SeriesSet
-from gpurqa.recurrence.measures import ESQ, MEASURES, RQA
-from gpurqa.recurrence.parameters import Parameters
+from gpurqa.outline import Shape
+from gpurqa.recurrence import ESQ, MEASURES, QUANTIFY, RQA, Parameters, SeriesSet, measure_series
 
 
 def _measure(shapes: Sequence[Shape], parameters: Parameters, backend: Backend) -> Measured:
@@ -19,5 +16,5 @@ def _measure(shapes: Sequence[Shape], parameters: Parameters, backend: Backend) 
     return Measured(*measure_series(SeriesSet(series, lengths), parameters, backend))
 
 
-MEASURER = Measurer(MEASURES, _measure)
+MEASURER = Measurer(MEASURES, _measure, QUANTIFY.max_threads)
 COLUMNS = {"rqa": RQA, "esq": ESQ}

@@ -1,19 +1,13 @@
 """Checks a back end against `numpy` on this machine, for `gpurqa doctor`."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpurqa._core.arrays import to_host
-from gpurqa._core.backends import Backend
+from gpurqa._core.arrays import Floats, to_host
+from gpurqa._core.backends import Backend, Backends
 from gpurqa.features import catalogue
-from gpurqa.outline.segment import find_shape
-from gpurqa.recurrence.driver import measure_series, plot_series
-from gpurqa.recurrence.inputs import gather
-from gpurqa.recurrence.parameters import Parameters
-from gpurqa.synthetic.shapes import draw_shapes
+from gpurqa.recurrence import Parameters, gather, measure_series, plot_series
 
 _SETTINGS = {
     "the Euclidean norm": Parameters(),
@@ -29,13 +23,13 @@ def differences(backend: Backend) -> list[str]:
     return [name for (name, found), (_, expected) in pairs if not np.array_equal(found, expected)]
 
 
-def _results(backend: Backend) -> Iterator[tuple[str, NDArray[Any]]]:
+def _results(backend: Backend) -> Iterator[tuple[str, Floats]]:
+    shapes = catalogue.example_shapes(5)
+    yield (
+        "the paper's features",
+        catalogue.measure(shapes, catalogue.PAPER, Parameters(), Backends(backend)).values,
+    )
     rng = np.random.default_rng(0)
-    shapes = [
-        find_shape(rng.integers(0, 256, mask.shape, np.uint8), mask=mask)
-        for _, mask in draw_shapes(per_class=1)
-    ]
-    yield "the paper's features", catalogue.measure(shapes, catalogue.PAPER, Parameters(), backend).values
     noise = [rng.normal(size=length) for length in (1, 33, 64, 65)]
     series = gather([*noise, rng.integers(0, 3, 100), rng.normal(size=520).cumsum()])
     for name, parameters in _SETTINGS.items():

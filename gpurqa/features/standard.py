@@ -4,54 +4,29 @@ Back ends only count. The sums are whole numbers, exact in float64 up to 2**53, 
 """
 
 from collections.abc import Sequence
-from importlib import import_module
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.backends import Backend
+from gpurqa._core.geometry import principal_axes
+from gpurqa.features import standard_cpu, standard_labels
 from gpurqa.features.featureset import Measured, Measurer
-from gpurqa.outline.shape import Shape
-from gpurqa.recurrence.parameters import Parameters
-
-Floats = NDArray[np.float64]
-
-LEVELS = 8
-"""The grey levels of the co-occurrence features."""
-ORDERS = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
-"""The powers of y and x in each moment, which are counted from the corner of the bounding box."""
-
-
-class Sums(NamedTuple):
-    """What a back end counts, with a row for each shape."""
-
-    moments: Floats
-    """The raw moments `ORDERS` of the mask."""
-    weighted: Floats
-    """The same, weighted by the grey values."""
-    level_steps: Floats
-    """Horizontal neighbours within the object, by their difference in level, from 0 to 7."""
-    hull: Floats
-    """Pixels in the convex hull."""
-    diagonal_steps: Floats
-    """Steps along the outline that are √2 long."""
+from gpurqa.features.standard_cpu import LEVELS
+from gpurqa.outline import Shape
+from gpurqa.recurrence import Parameters
 
 
 def _measure(shapes: Sequence[Shape], _parameters: Parameters, backend: Backend) -> Measured:
-    if backend == "cpu":
-        sums: Sums = import_module("gpurqa.features.standard_cpu").count(shapes)
-    else:
-        sums = import_module("gpurqa.features.standard_labels").count(shapes, backend)
+    sums = standard_cpu.count(shapes) if backend == "cpu" else standard_labels.count(shapes, backend)
     length = np.array([len(shape.outline) for shape in shapes], np.float64)
     white = np.array([shape.white for shape in shapes], np.float64)
     area = sums.moments[:, 0]
     perimeter = np.where(length > 1, length + (np.sqrt(2) - 1) * sums.diagonal_steps, 0)
 
-    # With s and r the sum and the difference of the eigenvalues, 1 - λ₂/λ₁ is 2r / (s + r).
     yy, xx, xy = _central(sums.moments)
-    difference = np.sqrt((yy - xx) ** 2 + 4 * xy**2)
-    eccentricity = np.sqrt(2 * difference / (yy + xx + area / 6 + difference))
+    along, across, _ = principal_axes(xx / area, xy / area, yy / area)
+    eccentricity = np.sqrt((along - across) / along)
 
     weighted_yy, weighted_xx, _ = _central(sums.weighted)
     step = np.arange(LEVELS)

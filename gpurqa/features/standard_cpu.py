@@ -1,30 +1,51 @@
 """The sums behind the `standard` features, counted with Numba in one pass over each object."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import inner, jit
-from gpurqa.features.standard import LEVELS, ORDERS, Floats, Sums
-from gpurqa.outline.shape import Shape
+from gpurqa.outline import Shape
 
 Outline = NDArray[np.int32]
 Integers = NDArray[np.int64]
 Grey = NDArray[np.uint8] | NDArray[np.uint16]
+
+LEVELS = 8
+"""The grey levels of the co-occurrence features."""
+ORDERS = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
+"""The powers of y and x in each moment, which are counted from the corner of the bounding box."""
 
 _WEIGHTED = len(ORDERS)
 _STEPS = 2 * len(ORDERS)
 _HULL = _STEPS + LEVELS
 
 
-def count(shapes: Sequence[Shape]) -> Sums:
+class PixelSums(NamedTuple):
+    """What a back end counts, with a row for each shape."""
+
+    moments: Floats
+    """The raw moments `ORDERS` of the mask."""
+    weighted: Floats
+    """The same, weighted by the grey values."""
+    level_steps: Floats
+    """Horizontal neighbours within the object, by their difference in level, from 0 to 7."""
+    hull: Floats
+    """Pixels in the convex hull."""
+    diagonal_steps: Floats
+    """Steps along the outline that are √2 long."""
+
+
+def count(shapes: Sequence[Shape]) -> PixelSums:
     sums = np.zeros((len(shapes), _HULL + 2))
     for row, shape in enumerate(shapes):
         level_shift = shape.white.bit_length() - LEVELS.bit_length() + 1
         _count(shape.mask, shape.bright, level_shift, shape.outline, sums, row)
     moments, weighted, steps = np.hsplit(sums[:, :_HULL], [_WEIGHTED, _STEPS])
-    return Sums(moments, weighted, steps, sums[:, _HULL], sums[:, _HULL + 1])
+    return PixelSums(moments, weighted, steps, sums[:, _HULL], sums[:, _HULL + 1])
 
 
 @jit

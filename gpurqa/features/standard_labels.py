@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpurqa._core import gpu, gpu_memory
-from gpurqa._core.arrays import Array, namespace, to_host
+from gpurqa._core.arrays import Array, Floats, namespace, to_host
 from gpurqa._core.backends import Backend
-from gpurqa.features.standard import LEVELS, ORDERS, Floats, Sums
-from gpurqa.outline.shape import Shape
+from gpurqa.features.standard_cpu import LEVELS, ORDERS, PixelSums
+from gpurqa.outline import Shape
 
 MAX_PIXELS = 1 << 25
 """In a label image of several objects."""
@@ -34,19 +34,19 @@ class Outlined(NamedTuple):
     diagonal_steps: int
 
 
-def count(shapes: Sequence[Shape], backend: Backend) -> Sums:
+def count(shapes: Sequence[Shape], backend: Backend) -> PixelSums:
     if backend == "numpy":
         outlined = [_measure_outline(shape) for shape in shapes]
     else:
         on_host = import_module("gpurqa.features.standard_cpu")
         if not _has_cucim():
-            return Sums(*on_host.count(shapes))
+            return PixelSums(*on_host.count(shapes))
         # cuCIM's hull is a loop over the regions on the host, and the outline gives it more cheaply.
         outlined = [Outlined(*on_host.measure_outline(shape.outline)) for shape in shapes]
     sums = _count_regions(shapes, outlined, backend)
     moments, weighted, steps = np.hsplit(sums, [len(ORDERS), 2 * len(ORDERS)])
     hull = np.array([each.hull for each in outlined], np.float64)
-    return Sums(
+    return PixelSums(
         moments, weighted, steps, hull, np.array([each.diagonal_steps for each in outlined], np.float64)
     )
 

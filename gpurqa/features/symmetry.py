@@ -13,13 +13,15 @@ import math
 
 import numpy as np
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import LOOP_POINTS, Floats, Image, Patch, Pose
-from gpurqa.features.summaries import COSINES, SINES, amplitude
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import COSINES, LOOP_POINTS, SINES, Image, Patch, Pose, amplitude
 
 _RINGS, _ANGLES, _HARMONICS = 5, 64, 7
 _SPACING = 0.5
+_NAMES = ("major", "minor", "turn", "mirror")
+_SYMMETRY = slots(*_NAMES)
 
 
 def _fill(patch: Patch, out: Floats) -> None:
@@ -61,7 +63,8 @@ def _measure(c: Image, pose: Pose, out: Floats) -> None:
             k += 1
         out[k] = math.sqrt(max(rest, 0.0)) * unit
         k += 1
-    out[k + 3] = 2
+    own = out[k:].view(_SYMMETRY)[0]
+    own["mirror"] = 2
     for axis in range(-1, _ANGLES):  # -1 is the half turn
         total = 0.0
         for angle in range(_ANGLES // 2):
@@ -72,11 +75,13 @@ def _measure(c: Image, pose: Pose, out: Floats) -> None:
                 total += step * step
         difference = math.sqrt(2 * total / power)
         if axis < 0:
-            out[k + 2] = difference
+            own["turn"] = difference
         else:
-            out[k + 3] = min(out[k + 3], difference)
-            if axis % (_ANGLES // 2) == 0:
-                out[k + axis // (_ANGLES // 2)] = difference
+            own["mirror"] = min(own["mirror"], difference)
+        if axis == 0:
+            own["major"] = difference
+        elif axis == _ANGLES // 2:
+            own["minor"] = difference
 
 
 MEASURER = PatchMeasurer(
@@ -86,7 +91,7 @@ MEASURER = PatchMeasurer(
             for ring in range(_RINGS)
             for name in (*(f"h{order}" for order in range(_HARMONICS)), "fine")
         ),
-        *(f"symmetry_{name}" for name in ("major", "minor", "turn", "mirror")),
+        *(f"symmetry_{name}" for name in _NAMES),
     ),
     _fill,
 )

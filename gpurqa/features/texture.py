@@ -17,14 +17,18 @@ import math
 
 import numpy as np
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import OCTAVES, Floats, Image, Patch, Pose, Region
-from gpurqa.features.summaries import ratio
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import OCTAVES, Image, Patch, Pose, Region, ratio
 
-_ZONE = ("slope", "rough", "ridge", "spot", "groove", "pit", "along", "radial")
-_NAMES = (*(f"{zone}_{name}" for zone in ("in", "edge") for name in _ZONE), *(f"lbp{k}" for k in range(9)))
-_MOST_PIXELS = 1 << 14  # beyond this, rows are sampled
+_ZONE_NAMES = ("slope", "rough", "ridge", "spot", "groove", "pit", "along", "radial")
+_NAMES = (
+    *(f"{zone}_{name}" for zone in ("in", "edge") for name in _ZONE_NAMES),
+    *(f"lbp{k}" for k in range(9)),
+)
+_ZONE = slots(*_ZONE_NAMES)
+_MAX_PIXELS = 1 << 14  # beyond this, rows are sampled
 _NOISE = 1.5 / 255  # a neighbour is brighter if it is so by more than this
 
 
@@ -33,14 +37,15 @@ def _fill(patch: Patch, out: Floats) -> None:
     shift = 0.0 if patch.scale == 1 else 1.0
     x, y = ((place - shift + 0.5) * patch.scale - 0.5 for place in patch.pose[:2])
     for octave, (contrast, cover) in enumerate(patch.pyramid):
-        _measure(contrast, cover, x / 2**octave, y / 2**octave, patch.pose, out, octave * len(_NAMES))
+        _measure(contrast, cover, x / 2**octave, y / 2**octave, patch.pose, out[octave * len(_NAMES) :])
 
 
 @jit
-def _measure(c: Image, cover: Region, x0: float, y0: float, pose: Pose, out: Floats, first: int) -> None:
+def _measure(c: Image, cover: Region, x0: float, y0: float, pose: Pose, out: Floats) -> None:
     height, width = c.shape
-    sums, patterns = np.zeros((2, 9)), np.zeros(10)
-    for y in range(1, height - 1, 1 + c.size // _MOST_PIXELS):
+    zones = out[: 2 * len(_ZONE_NAMES)].view(_ZONE)  # They hold sums until the end.
+    counts, energies, patterns = np.zeros(2), np.zeros(2), np.zeros(10)
+    for y in range(1, height - 1, 1 + c.size // _MAX_PIXELS):
         up, row, down = c[y - 1], c[y], c[y + 1]
         for x in range(width - 2):
             if cover[y, x + 1] < 32:
@@ -62,30 +67,31 @@ def _measure(c: Image, cover: Region, x0: float, y0: float, pose: Pose, out: Flo
             radial = gx * dx + gy * dy
             least = min(min(cover[y, x], cover[y, x + 2]), min(cover[y - 1, x + 1], cover[y + 1, x + 1]))
             zone = 0 if least >= 192 else 1
-            sums[zone, 0] += 1
-            sums[zone, 1] += math.sqrt(energy)
-            sums[zone, 2] += energy
-            sums[zone, 3] += max(-low, 0) - max(-high, 0)
-            sums[zone, 4] += max(-high, 0)
-            sums[zone, 5] += max(high, 0) - max(low, 0)
-            sums[zone, 6] += max(low, 0)
-            sums[zone, 7] += along
-            sums[zone, 8] += 2 * radial * radial / (dx * dx + dy * dy + 1e-9) - energy
+            own = zones[zone]
+            counts[zone] += 1
+            own["slope"] += math.sqrt(energy)
+            energies[zone] += energy
+            own["ridge"] += max(-low, 0) - max(-high, 0)
+            own["spot"] += max(-high, 0)
+            own["groove"] += max(high, 0) - max(low, 0)
+            own["pit"] += max(low, 0)
+            own["along"] += along
+            own["radial"] += 2 * radial * radial / (dx * dx + dy * dy + 1e-9) - energy
             bar = here + _NOISE
             code = (e > bar) | (se > bar) << 1 | (s > bar) << 2 | (sw > bar) << 3
             patterns[
                 _PATTERN[code | (w > bar) << 4 | (nw > bar) << 5 | (n > bar) << 6 | (ne > bar) << 7]
             ] += 1
     for zone in range(2):
-        k, count = first + zone * len(_ZONE), sums[zone, 0]
-        rough = sums[zone, 3] + sums[zone, 4] + sums[zone, 5] + sums[zone, 6]
-        out[k] = ratio(sums[zone, 1], count)
-        out[k + 1] = ratio(rough, count)
-        for part in range(3, 9):
-            whole = rough + 1e-4 * count if part < 7 else sums[zone, 2] + 1e-8 * count
-            out[k + part - 1] = ratio(sums[zone, part], whole)
+        own, count = zones[zone], counts[zone]
+        rough = own["ridge"] + own["spot"] + own["groove"] + own["pit"]
+        own["slope"], own["rough"] = ratio(own["slope"], count), ratio(rough, count)
+        rough, energy = rough + 1e-4 * count, energies[zone] + 1e-8 * count
+        own["ridge"], own["spot"] = ratio(own["ridge"], rough), ratio(own["spot"], rough)
+        own["groove"], own["pit"] = ratio(own["groove"], rough), ratio(own["pit"], rough)
+        own["along"], own["radial"] = ratio(own["along"], energy), ratio(own["radial"], energy)
     for pattern in range(9):
-        out[first + 2 * len(_ZONE) + pattern] = ratio(patterns[pattern], sums[0, 0] + sums[1, 0])
+        out[2 * len(_ZONE_NAMES) + pattern] = ratio(patterns[pattern], counts[0] + counts[1])
 
 
 def _patterns() -> np.ndarray:

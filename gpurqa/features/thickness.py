@@ -1,4 +1,4 @@
-"""The set `thickness`: how thick the object is, from the distance of each pixel to the ground.
+"""The set `thickness`: how thick the object is, from the distance of each pixel to the background.
 
 The skeleton is the ridge of that distance: pixels that are higher than one of two opposite neighbours, and
 no lower than the other, in at least two of the four directions. Lengths are in pixels.
@@ -13,13 +13,15 @@ import math
 
 import numpy as np
 
+from gpurqa._core.arrays import Floats
 from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer
-from gpurqa.features.patch import Floats, Image, Patch, Pose
-from gpurqa.features.summaries import deviation, quantile
+from gpurqa.features.featureset import PatchMeasurer, slots
+from gpurqa.features.patch import Image, Patch, Pose, deviation, quantile
 
 _PERCENTS = (10, 25, 50, 75, 90)
 _BINS = 64
+_NAMES = (*(f"thickness_{name}" for name in ("max", "mean", "sd", "fill", "centre")), "skeleton_length")
+_THICKNESS = slots(*_NAMES)
 
 
 def _fill(patch: Patch, out: Floats) -> None:
@@ -48,18 +50,13 @@ def _measure(depth: Image, pose: Pose, scale: float, out: Floats) -> None:
             if d >= 0.9 * deepest:
                 core += 1
                 place += (i % width - pose.x) * pose.along_x + (i // width - pose.y) * pose.along_y
-    out[0], out[1], out[2] = deepest * scale, total / n * scale, deviation(n, total, squares) * scale
-    out[3], out[4] = math.pi * deepest * deepest / n, place / core / pose.length
-    out[5] = ridge / math.sqrt(n)
+    own, percentiles = out[: len(_NAMES)].view(_THICKNESS)[0], out[len(_NAMES) :]
+    own["thickness_max"], own["thickness_mean"] = deepest * scale, total / n * scale
+    own["thickness_sd"] = deviation(n, total, squares) * scale
+    own["thickness_fill"] = math.pi * deepest * deepest / n
+    own["thickness_centre"], own["skeleton_length"] = place / core / pose.length, ridge / math.sqrt(n)
     for k in range(len(_PERCENTS)):
-        out[6 + k] = quantile(histogram, ridge, _PERCENTS[k] / 100) / _BINS
+        percentiles[k] = quantile(histogram, ridge, _PERCENTS[k] / 100) / _BINS
 
 
-MEASURER = PatchMeasurer(
-    (
-        *(f"thickness_{name}" for name in ("max", "mean", "sd", "fill", "centre")),
-        "skeleton_length",
-        *(f"skeleton_p{percent}" for percent in _PERCENTS),
-    ),
-    _fill,
-)
+MEASURER = PatchMeasurer((*_NAMES, *(f"skeleton_p{percent}" for percent in _PERCENTS)), _fill)

@@ -1,31 +1,28 @@
-"""The default segmentation: a method for each kind of ground, chosen from the image itself."""
+"""The default segmentation: a method for each kind of background, chosen from the image itself."""
 
 import math
-from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from gpurqa.outline.mend import mend
+from gpurqa._core.arrays import Bytes, Pixels
+from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
 from gpurqa.outline.noisy import Relief, leading_side, noisy_foreground, relief
-from gpurqa.outline.pieces import Bytes
 from gpurqa.outline.plain import is_plain, plain_foreground
-from gpurqa.outline.pockets import seal_pockets
+from gpurqa.outline.repairs import bridge_components, seal_pockets
 from gpurqa.outline.rim import rim_foreground
-from gpurqa.outline.survey import Survey, border, median, survey
 from gpurqa.outline.trace import Traced, trace
 
 _FRAME = 3  # pixels
 _MIN_CROP = 24  # pixels a side, below which a rim cannot be told from chance
 _INSET = np.s_[2:-2, 2:-2]
 _DASHED, _COLONY = 0.3, 0.8  # of the foreground, which the largest piece of either stays below
-_LOUDEST, _LEAST_DETAIL = 32, 8  # standard deviations in grey levels: of camera noise, and of a scene
+_LOUDEST, _MIN_DETAIL = 32, 8  # standard deviations in grey levels: of camera noise, and of a scene
 
 
-def find_object(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> tuple[Bytes, Traced]:
+def find_object(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int) -> tuple[Bytes, Traced]:
     """Find and trace the foreground. The object is brighter (`side` 1), darker (-1) or either (0)."""
-    foreground = _foreground(grey, colour, seen, side)
+    foreground = _foreground(grey, colour, stats, side)
     found = trace(foreground)
     if found.area > 0.85 * grey.size and (inner := _within_frame(grey, colour, side)) is not None:
         foreground, found = inner, trace(inner)
@@ -33,27 +30,27 @@ def find_object(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> t
 
 
 def _within_frame(grey: Bytes, colour: Bytes | None, side: int) -> Bytes | None:
-    """Segment again inside the border, in case that was a line drawn round the picture and no ground."""
+    """Segment again inside the border, in case that was a line drawn round the picture and no background."""
     if min(grey.shape) < _MIN_CROP:
         return None
     inside = np.s_[_FRAME:-_FRAME, _FRAME:-_FRAME]
     grey = grey[inside].copy()
-    foreground = _foreground(grey, None if colour is None else colour[inside].copy(), survey(grey), side)
+    foreground = _foreground(grey, None if colour is None else colour[inside].copy(), image_stats(grey), side)
     return np.pad(foreground, _FRAME, mode="edge") if 0.02 < foreground.mean() < 0.8 else None
 
 
-def _foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> Bytes:
-    if is_plain(seen):
-        foreground = plain_foreground(grey, colour, seen, side)
+def _foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int) -> Bytes:
+    if is_plain(stats):
+        foreground = plain_foreground(grey, colour, stats, side)
         if not (_may_be_shading(foreground) and _is_shaded(grey, relief(grey))):
-            mend(foreground, 4, _DASHED)
+            bridge_components(foreground, 4, _DASHED)
             return foreground
     found = relief(grey)
-    if (pure := _ground_behind(grey, seen, found)) is not None:
-        foreground = plain_foreground(grey, None, seen._replace(ground=pure, noise=0.0), side)
-        mend(foreground, 4, _DASHED)
+    if (pure := _background_behind(grey, stats, found)) is not None:
+        foreground = plain_foreground(grey, None, stats._replace(background=pure, noise=0.0), side)
+        bridge_components(foreground, 4, _DASHED)
         return foreground
-    if not is_plain(seen) and _is_mottled_crop(grey, found.sigma):
+    if not is_plain(stats) and _is_mottled_crop(grey, found.sigma):
         inside = rim_foreground(grey if colour is None else colour, side or leading_side(found))
         if inside is not None:
             return inside
@@ -64,28 +61,28 @@ def _foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> B
     if not cv2.countNonZero(foreground) and _is_crowded(grey, found):
         darker = side < 0 if side else grey.mean() > 127.5
         cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU | (cv2.THRESH_BINARY_INV if darker else 0), foreground)
-    mend(foreground, 12, _COLONY)  # noise hides more of what holds an animal together
+    bridge_components(foreground, 12, _COLONY)  # noise hides more of what holds an animal together
     return foreground
 
 
 def _may_be_shading(foreground: Bytes) -> bool:
-    """Tell whether what stands out from a plain ground takes in a corner, and a good part of the border."""
+    """Tell whether the foreground takes in a corner, and a good part of the border."""
     if not (foreground[0, 0] or foreground[0, -1] or foreground[-1, 0] or foreground[-1, -1]):
         return False
     return min(foreground.shape) >= _MIN_CROP and bool(border(foreground[_INSET]).mean() > 0.15)
 
 
 def _is_shaded(grey: Bytes, found: Relief) -> bool:
-    """Tell whether the fitted ground explains most of what varies along the border."""
+    """Tell whether the fitted background explains most of what varies along the border."""
     left = border(found.height[_INSET]).std() / 16
-    return bool(left < min(0.6 * border(cv2.blur(grey, (3, 3))[_INSET]).std(), _LEAST_DETAIL))
+    return bool(left < min(0.6 * border(cv2.blur(grey, (3, 3))[_INSET]).std(), _MIN_DETAIL))
 
 
-def _ground_behind(grey: Bytes, seen: Survey, found: Relief) -> float | None:
-    """Give black or white if the border's "noise" is an object, with that ground showing through."""
+def _background_behind(grey: Bytes, stats: ImageStats, found: Relief) -> float | None:
+    """Give black or white if the border's "noise" is an object, with that background showing through."""
     if found.sigma < 3 or min(grey.shape) < 5:
         return None
-    tone = 255 if seen.ground > 127.5 else 0
+    tone = 255 if stats.background > 127.5 else 0
     ring = border(grey[_INSET]).astype(np.int16)
     pure = np.count_nonzero(np.abs(ring - tone) <= 6) >= 0.04 * len(ring)
     # Smoothing leaves a third of the deviation of noise, and most of that of a structure.
@@ -96,14 +93,14 @@ def _ground_behind(grey: Bytes, seen: Survey, found: Relief) -> float | None:
 def _is_crowded(grey: Bytes, found: Relief) -> bool:
     """Tell whether a frame in which nothing stands out is full of more detail than noise gives."""
     grain = cv2.norm(grey, cv2.blur(grey, (3, 3))) / math.sqrt(grey.size)
-    return bool(grain > _LOUDEST or found.height.std() / 16 > max(1.5 * grain, _LEAST_DETAIL))
+    return bool(grain > _LOUDEST or found.height.std() / 16 > max(1.5 * grain, _MIN_DETAIL))
 
 
 def _is_mottled_crop(grey: Bytes, sigma: float) -> bool:
     """Tell whether a frame is squarish, and its border varies more than its pixel noise explains."""
     if min(grey.shape) < max(_MIN_CROP, max(grey.shape) / 2.5):
         return False
-    ring: NDArray[Any] = border(grey[_INSET])
+    ring: Pixels = border(grey[_INSET])
     return bool(sigma > max(1.6 * (median(np.abs(np.diff(ring.astype(np.int16)))) + 0.5), 1.5))
 
 

@@ -1,22 +1,24 @@
 """Arrays of any type and layout to grey values, colours and masks in a few plain types."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpurqa._core.errors import Status, Unmeasurable
+from gpurqa._core.arrays import MAX_PIXELS, Pixels
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 
-MAX_PIXELS = 100_000_000
-_LEAST_RANGE = 100  # levels that a deep image spans at least, once reduced to 8 bits
+_WIDENING, _FEW_VALUES = 257, 3
+_HOT_PIXELS = 16  # so many may lie far above white, where they are clipped
+_MIN_RANGE = 100  # levels that a deep image spans at least, once reduced to 8 bits
 _BLOCK = 1 << 20  # samples converted at a time, so that no float copy of a whole image is made
 
 
 class Picture(NamedTuple):
     """An image as unsigned integers, writable and C-contiguous."""
 
-    grey: NDArray[Any]
+    grey: Pixels
     """uint8 or uint16."""
     white: int
     """The top of the grey range."""
@@ -26,7 +28,7 @@ class Picture(NamedTuple):
     """RGB, unless the image is grey, however it was stored."""
 
 
-def as_image(pixels: ArrayLike, status: Status = Status.UNREADABLE, name: str = "image") -> NDArray[Any]:
+def as_image(pixels: ArrayLike, status: Status = Status.UNREADABLE, name: str = "image") -> Pixels:
     """Check that an array is an image within the limits."""
     try:
         image = np.asarray(pixels)
@@ -62,8 +64,23 @@ def as_mask(mask: ArrayLike) -> NDArray[np.uint8]:
     return np.ascontiguousarray(held).view(np.uint8)
 
 
-def as_picture(image: NDArray[Any]) -> Picture:
-    """Convert an array that has passed `as_image`."""
+def bits_needed(image: Pixels) -> int | None:
+    """Give the even number of bits that an image's values fill, or None if its type says what is white."""
+    if image.dtype in (np.uint8, bool):
+        return None
+    high = float((image[..., :-1] if image.shape[2:] in ((2,), (4,)) else image).max())
+    # Filters overshoot 0 and 1 a little. Floats far above 1 are counts that were never divided.
+    if image.dtype.kind == "f" and not 2 <= high < np.inf:
+        return None
+    # Widening 8 bits to 16 multiplies by 257, and no camera gives only multiples of that.
+    if high % _WIDENING == 0 and _are_multiples(image, _WIDENING) and len(np.unique(image)) > _FEW_VALUES:
+        return 16
+    bits = min(max(8, int(high).bit_length()), 64)
+    return bits + bits % 2
+
+
+def as_picture(image: Pixels, bit_depth: int | None = None) -> Picture:
+    """Convert an array that has passed `as_image`. The default `bit_depth` is what this image needs."""
     if image.ndim == 2 and image.dtype == np.uint8:
         return Picture(_own(image), 255, 1.0, None)
     alpha = None
@@ -72,9 +89,9 @@ def as_picture(image: NDArray[Any]) -> Picture:
             image, alpha = image[..., :-1], image[..., -1]
         if image.shape[2] == 1:
             image = image[..., 0]
-    levels, white, gain = _levels(image)
+    levels, white, gain = _levels(image, bit_depth)
     grey = levels if levels.ndim == 2 else cv2.cvtColor(levels, cv2.COLOR_RGB2GRAY)
-    colour: NDArray[Any] | None = None
+    colour: Pixels | None = None
     if alpha is not None and alpha.min() != alpha.max():
         grey = _flatten(grey, white, alpha)
     elif levels.ndim == 3 and cv2.norm(levels, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), cv2.NORM_INF):
@@ -93,66 +110,65 @@ def eight_bit(picture: Picture) -> NDArray[np.uint8]:
     usual = cv2.minMaxLoc(cv2.medianBlur(grey, 3))[:2]
     if 0 < 8 * (usual[1] - usual[0]) < high - low:  # hot pixels would set the range
         low, high = usual
-    gain = min(max(255 / white, _LEAST_RANGE / (high - low)), 1)
+    gain = min(max(255 / white, _MIN_RANGE / (high - low)), 1)
     room = white - (high - low)
     offset = (255 - (high - low) * gain) * (low / room if room else 0) - low * gain
-    reduced: NDArray[Any] = cv2.addWeighted(grey, gain, grey, 0, offset, dtype=cv2.CV_8U)
+    reduced: Pixels = cv2.addWeighted(grey, gain, grey, 0, offset, dtype=cv2.CV_8U)
     return reduced
 
 
-def _own(image: NDArray[Any]) -> NDArray[Any]:
+def _own(image: Pixels) -> Pixels:
     """Copy an array that would cost Numba a second signature."""
     return image if image.flags.carray else image.copy()
 
 
-def _levels(image: NDArray[Any]) -> tuple[NDArray[Any], int, float]:
+def _levels(image: Pixels, bit_depth: int | None) -> tuple[Pixels, int, float]:
     """Give an image as uint8 or uint16, with its white and its gain."""
     if image.dtype == np.uint8:
         return _own(image), 255, 1.0
     if image.dtype == bool:
         return _scaled(image, 255, 255), 255, 255.0
-    low, high = float(image.min()), float(image.max())
-    # Filters overshoot 0 and 1 a little. Floats far above 1 are counts that were never divided.
-    fractions = image.dtype.kind == "f" and high < 2
-    if low < (-0.5 if fractions else -0.5 * high):
+    low, high, needed = float(image.min()), float(image.max()), bits_needed(image)
+    if low < (-0.5 * high if needed else -0.5):
         raise Unmeasurable(Status.UNREADABLE, f"the image holds negative grey values, down to {low:g}")
-    if fractions:
-        top, step = 1.0, 1 / 255
-    else:
-        bits = max(8, int(high).bit_length())
-        top, step = 2.0 ** (bits + bits % 2) - 1, 257
+    top = 2.0 ** (bit_depth or needed) - 1 if needed else 1.0
+    if high > 2 * top and np.count_nonzero(image > 2 * top) > _HOT_PIXELS:
+        raise GpurqaError(
+            f"an image has grey values up to {high:g}, and white is {top:g} at bit_depth={bit_depth}. "
+            "Extract, and train any model, with the camera's `bit_depth=`"
+        )
     if top == 255:
         return _scaled(image, 1, 255), 255, 1.0
-    if high < 256 * step and _are_multiples(image, step):  # 8-bit data in a wider type
-        return _scaled(image, 1 / step, 255), 255, 1 / step
-    white = 65535 if fractions else min(int(top), 65535)
-    if image.dtype == np.uint16:
+    if top in (1, 65535) and high <= top and _are_multiples(image, top / 255):  # 8-bit data in a wider type
+        return _scaled(image, 255 / top, 255), 255, 255 / top
+    white = min(int(top), 65535) if needed else 65535
+    if image.dtype == np.uint16 and high <= top == white:
         return _own(image), white, 1.0
     return _scaled(image, white / top, white), white, white / top
 
 
-def _blocks(image: NDArray[Any]) -> list[slice]:
+def _blocks(image: Pixels) -> list[slice]:
     rows = max(1, _BLOCK // image[0].size)
     return [slice(top, top + rows) for top in range(0, len(image), rows)]
 
 
-def _are_multiples(image: NDArray[Any], step: float) -> bool:
+def _are_multiples(image: Pixels, step: float) -> bool:
     steps = (image[rows].astype(np.float64) / step for rows in _blocks(image))
     return all(np.abs(block - np.rint(block)).max() < 1e-3 for block in steps)
 
 
-def _scaled(image: NDArray[Any], gain: float, white: int) -> NDArray[Any]:
+def _scaled(image: Pixels, gain: float, white: int) -> Pixels:
     result = np.empty(image.shape, np.min_scalar_type(white))
     for rows in _blocks(image):
         result[rows] = np.rint(image[rows].astype(np.float64) * gain).clip(0, white)
     return result
 
 
-def _flatten(grey: NDArray[Any], white: int, alpha: NDArray[Any]) -> NDArray[Any]:
-    """Lay a partly transparent image on a plain ground."""
+def _flatten(grey: Pixels, white: int, alpha: Pixels) -> Pixels:
+    """Lay a partly transparent image on a plain background."""
     opacity = _scaled(alpha, 255 / float(alpha.max()), 255)
-    ground = white if cv2.mean(grey, opacity)[0] < white / 2 else 0  # whichever shows the object better
+    background = white if cv2.mean(grey, opacity)[0] < white / 2 else 0  # whichever shows the object better
     flat = np.empty_like(grey)
     for rows in _blocks(grey):
-        flat[rows] = np.rint(ground + (grey[rows].astype(np.float64) - ground) * opacity[rows] / 255)
+        flat[rows] = np.rint(background + (grey[rows].astype(np.float64) - background) * opacity[rows] / 255)
     return flat

@@ -1,25 +1,25 @@
-"""The foreground on a noisy or shaded ground, where an object may be both darker and brighter than it."""
+"""The foreground on a noisy or shaded background, where an object may be both darker and brighter than it."""
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.outline.boxes import Box
-from gpurqa.outline.debris import wipe_debris
-from gpurqa.outline.pieces import Bytes, keep_seeded
-from gpurqa.outline.survey import border, median
+from gpurqa._core.arrays import Bytes, Pixels
+from gpurqa.outline.image_stats import border, median
+from gpurqa.outline.pieces import Box, keep_seeded
+from gpurqa.outline.repairs import wipe_debris
 from gpurqa.outline.walls import fill_tube, seal_frame
 
 _GLASS = 14  # pixels: half the widest gap between the walls of a glassy cell
-_WEAK, _STRONG, _WALL = 3.5, 7.0, 9.0  # in standard deviations of the smoothed ground
-_LEAST_SIGMA = 0.6  # grey levels
+_WEAK, _STRONG, _WALL = 3.5, 7.0, 9.0  # in standard deviations of the smoothed background
+_MIN_SIGMA = 0.6  # grey levels
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _BINOMIAL = np.array([1, 2, 1], np.float32)  # both ways, it sums to 16
 
-# The ground is a + bx + cx² + dy + ey², which the border alone determines, fitted to a grid of samples.
+# The background is a + bx + cx² + dy + ey², which the border alone determines, fitted to a grid of samples.
 _STEPS = np.linspace(0, 1, 24)
 _X, _Y = (axis.ravel() for axis in np.meshgrid(2 * _STEPS - 1, 2 * _STEPS - 1))
 _TERMS = np.stack([np.ones_like(_X), _X, _X * _X, _Y, _Y * _Y], axis=1)
@@ -29,37 +29,37 @@ _RIDGE = np.diag([1e-6, 0.1, 0.3, 0.1, 0.3])
 
 
 class Relief(NamedTuple):
-    """How far a smoothed image lies above and below its ground, in grey levels."""
+    """How far a smoothed image lies above and below its background, in grey levels."""
 
     brighter: Bytes
     darker: Bytes
     sigma: float
-    """The standard deviation of what is left of the ground."""
+    """The standard deviation of what is left of the background."""
     height: NDArray[np.int16]
     """Both sides at once, in sixteenths of a level."""
 
 
 def relief(channel: Bytes) -> Relief:
-    """Smooth one channel and take away its ground."""
-    smooth: NDArray[Any] = cv2.sepFilter2D(channel, cv2.CV_16S, _BINOMIAL, _BINOMIAL)  # sixteenths of a level
+    """Smooth one channel and take away its background."""
+    smooth: Pixels = cv2.sepFilter2D(channel, cv2.CV_16S, _BINOMIAL, _BINOMIAL)  # sixteenths of a level
     # Samples avoid the outermost line, where cropping leaves stray rows and smoothing does less.
     inset = smooth[1:-1, 1:-1] if min(smooth.shape) > 8 else smooth
     rows, columns = ((_STEPS * (size - 1) + 0.5).astype(np.intp) for size in inset.shape)
-    a, b, c, d, e = _fit_ground(inset[rows].take(columns, axis=1).ravel())
+    a, b, c, d, e = _fit_background(inset[rows].take(columns, axis=1).ravel())
     y, x = (np.arange(1 / size - 1, 1, 2 / size) for size in smooth.shape)
     ring = _unclipped(border(inset))
-    ground: NDArray[Any] = (a + x * (b + x * c)).astype(np.int16) + np.rint(y * (d + y * e)).astype(np.int16)[
+    background: Pixels = (a + x * (b + x * c)).astype(np.int16) + np.rint(y * (d + y * e)).astype(np.int16)[
         :, None
     ]
-    smooth -= ground.clip(np.int16(0), np.int16(_WHITE), out=ground)
-    sides: list[NDArray[Any]] = [
+    smooth -= background.clip(np.int16(0), np.int16(_WHITE), out=background)
+    sides: list[Pixels] = [
         cv2.addWeighted(smooth, sign / 16, smooth, 0, 0, dtype=cv2.CV_8U) for sign in (1, -1)
     ]
     sigma = median(np.abs(border(inset))[ring]) / (0.67 * 16)
-    return Relief(sides[0], sides[1], max(sigma, _LEAST_SIGMA), smooth)
+    return Relief(sides[0], sides[1], max(sigma, _MIN_SIGMA), smooth)
 
 
-def _fit_ground(samples: NDArray[Any]) -> list[float]:
+def _fit_background(samples: Pixels) -> list[float]:
     """Fit the rim, again without its outliers, and then all that lies near that surface."""
     usable = _unclipped(samples)
     rim = usable & _RIM if (usable & _RIM).any() else _RIM
@@ -75,7 +75,7 @@ def _fit_ground(samples: NDArray[Any]) -> list[float]:
     return terms
 
 
-def _unclipped(values: NDArray[Any]) -> NDArray[np.bool_]:
+def _unclipped(values: Pixels) -> NDArray[np.bool_]:
     """Pick the values between black and white, which hide slope and noise, if there are enough."""
     between = (values > _CLIPPED) & (values < _WHITE - _CLIPPED)
     return between if 8 * np.count_nonzero(between) > len(values) else np.ones_like(between)
@@ -111,7 +111,7 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     if across == 0:
         return foreground
 
-    # A glassy cell shows its walls and little else. What lies between walls and is not quite ground is cell.
+    # A glassy cell shows its walls and little else. Between walls, all but plain background is cell.
     held = Box(left, top, left + across, top + down).grown(4).slices
     cell, main, other = foreground[held], main[held], other[held]
     wipe_debris(cell, main)
@@ -124,17 +124,17 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
 
 
 def leading_side(found: Relief) -> float:
-    """Give a positive number if the object is mainly brighter than the ground, or else a negative one."""
+    """Give a positive number if the object is mainly brighter than the background, or else a negative one."""
     return cv2.norm(found.brighter) - cv2.norm(found.darker)
 
 
-def _above(image: Bytes, floor: NDArray[Any]) -> NDArray[Any]:
+def _above(image: Bytes, floor: Pixels) -> Pixels:
     return cv2.bitwise_and(image, cv2.compare(image, floor, cv2.CMP_GT))
 
 
 def _closed(image: Bytes, radius: int) -> Bytes:
     """Close with an octagon, made of a square and crosses, which is far quicker than a disc."""
-    closed: NDArray[Any] = cv2.copyMakeBorder(image, radius, radius, radius, radius, cv2.BORDER_REPLICATE)
+    closed: Pixels = cv2.copyMakeBorder(image, radius, radius, radius, radius, cv2.BORDER_REPLICATE)
     for operation in (cv2.dilate, cv2.erode):
         closed = operation(operation(closed, _square(radius + 1)), _CROSS, iterations=radius // 2)
     return closed[radius:-radius, radius:-radius].copy()

@@ -1,19 +1,26 @@
-"""Connected pieces of a binary image, found on its horizontal runs.
+"""Connected pieces of a binary image, and the boxes round them.
 
-On a vignette this costs a fraction of `cv2.connectedComponentsWithStats`, and it needs no label image.
-An index cast to unsigned spares Numba's test for negative ones, which lets the loop vectorise.
+Pieces are found on the image's horizontal runs. On a vignette this costs a fraction of
+`cv2.connectedComponentsWithStats`, and it needs no label image. An index cast to unsigned spares Numba's
+test for negative ones, which lets the loop vectorise.
 """
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa._core.jit import inner, jit
 
-Bytes = NDArray[np.uint8]
 ROW, START, STOP, PIECE, SIZE = range(5)
 EIGHT, FOUR = np.int64(1), np.int64(0)  # how far a run reaches sideways into the next row
 _ONES = np.uint64(0x0101010101010101)
 ONE, ZERO = np.uint8(1), np.uint8(0)
+
+_MAX_BOXES = 256
 
 
 @inner
@@ -118,3 +125,55 @@ def keep_object(foreground: Bytes, mask: Bytes) -> int:
         if gaps[gaps[k, PIECE], SIZE]:
             paint(rows, gaps, k, ONE)
     return int(top * width + left)
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels. Right and bottom are exclusive."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def width(self) -> int:
+        return self.right - self.left
+
+    @property
+    def height(self) -> int:
+        return self.bottom - self.top
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @property
+    def transposed(self) -> "Box":
+        return Box(self.top, self.left, self.bottom, self.right)
+
+    def grown(self, margin: int) -> "Box":
+        left, top = max(self.left - margin, 0), max(self.top - margin, 0)
+        return Box(left, top, self.right + margin, self.bottom + margin)
+
+    def gaps(self, other: "Box") -> tuple[int, int]:
+        """Give the columns and the rows between two boxes, negative where they overlap."""
+        across = max(self.left - other.right, other.left - self.right)
+        return across, max(self.top - other.bottom, other.top - self.bottom)
+
+
+def enclosing(boxes: Iterable[Box]) -> Box:
+    """Give the smallest box round some boxes."""
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
+
+def piece_boxes(binary: NDArray[np.bool_] | NDArray[np.uint8]) -> list[Box]:
+    """Box an image's pieces. Of very many, only the longest are given, which bounds the work done on them."""
+    image: Pixels = binary.view(np.uint8)
+    left, top, width, height = cv2.boundingRect(image)
+    if width == 0:
+        return []
+    stats: Pixels = cv2.connectedComponentsWithStats(image[top : top + height, left : left + width])[2][1:]
+    if len(stats) > _MAX_BOXES:
+        stats = stats[np.argsort(-stats[:, 2:4].max(axis=1), kind="stable")[:_MAX_BOXES]]
+    return [Box(left + x, top + y, left + x + w, top + y + h) for x, y, w, h, _ in stats.tolist()]

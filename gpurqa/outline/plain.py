@@ -1,56 +1,56 @@
-"""The foreground on a plain ground: white, black or any even tone with little noise."""
+"""The foreground on a plain background: white, black or any even tone with little noise."""
 
 import cv2
 import numpy as np
 
+from gpurqa._core.arrays import Bytes
 from gpurqa._core.jit import inner, jit
-from gpurqa.outline.pieces import Bytes
-from gpurqa.outline.survey import Survey, border, median, survey
+from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
 
 _FAINT = 9  # grey levels: fainter than this beside a strong object is compression noise
 _HALO = 0.08  # of the object's peak: fainter than this is its blur or glow
 _SHOULDER = 5  # a pixel this many times fainter than a neighbour is that neighbour's fringe
-_CLIPPED = 6  # a ground this near to black or white is cut off there
-_ROOM = 32  # a ground this near to black or white has nothing but overshoot beyond it
+_CLIPPED = 6  # a background this near to black or white is cut off there
+_ROOM = 32  # a background this near to black or white has nothing but overshoot beyond it
 
 
-def is_plain(seen: Survey) -> bool:
-    """Tell whether a fixed ground level will do."""
-    return seen.noise < (3.1 if min(seen.ground, 255 - seen.ground) < _ROOM else 1)
+def is_plain(stats: ImageStats) -> bool:
+    """Tell whether a fixed background level will do."""
+    return stats.noise < (3.1 if min(stats.background, 255 - stats.background) < _ROOM else 1)
 
 
-def plain_foreground(grey: Bytes, colour: Bytes | None, seen: Survey, side: int) -> Bytes:
-    """Mark what differs from the ground: what is brighter (`side` 1), darker (-1) or either (0)."""
-    above, below = seen.high - seen.ground, seen.ground - seen.low
-    if side == 0 and seen.ground < _ROOM and above > below:
+def plain_foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int) -> Bytes:
+    """Mark what differs from the background: what is brighter (`side` 1), darker (-1) or either (0)."""
+    above, below = stats.high - stats.background, stats.background - stats.low
+    if side == 0 and stats.background < _ROOM and above > below:
         side = 1
-    elif side == 0 and seen.ground > 255 - _ROOM and below > above:
+    elif side == 0 and stats.background > 255 - _ROOM and below > above:
         side = -1
-    # Black and white hide their noise. A ground just short of them shows it, and so what is half as faint.
-    clipped = min(seen.ground, 255 - seen.ground) < _CLIPPED
+    # Black and white hide their noise. A background just short of them shows it, and what is half as faint.
+    clipped = min(stats.background, 255 - stats.background) < _CLIPPED
     share = 0.5 if side and not clipped else 1.0
     if colour is not None:
         distance = _colour_distance(colour, side)
-        tinted = survey(distance)
-        if tinted.high > _FAINT + 8 * seen.noise:  # or else it is colour noise, which luma averages away
-            grey, seen, side = distance, tinted, 1
+        tinted = image_stats(distance)
+        if tinted.high > _FAINT + 8 * stats.noise:  # or else it is colour noise, which luma averages away
+            grey, stats, side = distance, tinted, 1
     foreground = np.empty(grey.shape, np.uint8)
-    darker = int(seen.ground) if side <= 0 else 0
-    brighter = int(seen.ground + 0.5) if side >= 0 else 255
-    noise = seen.noise if clipped else max(seen.noise, 0.5)
+    darker = int(stats.background) if side <= 0 else 0
+    brighter = int(stats.background + 0.5) if side >= 0 else 255
+    noise = stats.noise if clipped else max(stats.noise, 0.5)
     _threshold(grey, darker, brighter, noise, share, foreground)
     return foreground
 
 
 def _colour_distance(colour: Bytes, side: int) -> Bytes:
-    """Give the greatest difference from the ground in any channel, since yellow on white has little luma."""
+    """Give the greatest difference from the background in any channel: yellow on white has little luma."""
     distance = np.zeros(colour.shape[:2], np.uint8)
     for channel in cv2.split(colour):
-        ground = np.full_like(channel, round(median(border(channel))))
+        background = np.full_like(channel, round(median(border(channel))))
         if side == 0:
-            difference = cv2.absdiff(channel, ground)
+            difference = cv2.absdiff(channel, background)
         else:
-            difference = cv2.subtract(channel, ground) if side > 0 else cv2.subtract(ground, channel)
+            difference = cv2.subtract(channel, background) if side > 0 else cv2.subtract(background, channel)
         cv2.max(distance, difference, distance)
     return distance
 

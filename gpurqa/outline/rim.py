@@ -1,17 +1,15 @@
-"""The rim of a compact object cropped tightly from a mottled ground, such as a pollen grain on a slide.
+"""The rim of a compact object cropped tightly from a mottled background, such as a pollen grain on a slide.
 
-No threshold separates such an object: its halo and its neighbours fill what little ground there is. But it is
+No threshold separates such an object: its halo and its neighbours fill the little background. But it is
 known to surround the middle of the frame, so its rim is the best closed path round that point.
 """
-
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa._core.jit import jit
-from gpurqa.outline.pieces import Bytes
 
 _SIDE = 96  # the picture is resampled to this square
 _ANGLES, _RADII = 96, 64
@@ -22,23 +20,21 @@ _MAP_X, _MAP_Y = ((_MIDDLE + np.outer(axis(_TURNS), _REACH)).astype(np.float32) 
 _OUTSIDE = np.maximum(np.abs(_MAP_X - _MIDDLE), np.abs(_MAP_Y - _MIDDLE)) > _SIDE / 2
 _CORNERS = np.hypot(*(np.mgrid[:_SIDE, :_SIDE] - _MIDDLE)) > 0.53 * _SIDE
 _BEND = 0.06  # the price of a squared step in radius
-_MOST_OPEN = 0.17  # of the directions from the middle may meet no object
-_LEAST_SHARE = 0.33  # of the frame
-_LEAST_LEAD = 0.3  # by which the evidence, from 0 to 1, is stronger inside the rim than outside
+_MAX_OPEN = 0.17  # of the directions from the middle may meet no object
+_MIN_SHARE = 0.33  # of the frame
+_MIN_LEAD = 0.3  # by which the evidence, from 0 to 1, is stronger inside the rim than outside
 
 
 def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
     """Mark the inside of the best rim in a grey or colour picture. Gives None if no object fills the frame.
 
-    The object is darker than the ground if `side` is negative, and brighter otherwise.
+    The object is darker than the background if `side` is negative, and brighter otherwise.
     """
     small = cv2.resize(picture if side < 0 else ~picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     evidence = _evidence(small.astype(np.float32))
-    polar: NDArray[Any] = cv2.remap(
-        evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-    )
+    polar: Pixels = cv2.remap(evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     polar[_OUTSIDE] = 0
-    if np.mean(polar.max(axis=1) < 0.35) > _MOST_OPEN:
+    if np.mean(polar.max(axis=1) < 0.35) > _MAX_OPEN:
         return None
     radii = _best_path(_scores(polar))
     wrapped = np.concatenate([radii[-2:], radii, radii[:2]])
@@ -48,12 +44,12 @@ def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
     y = (0.5 + reach * np.sin(_TURNS) / _SIDE) * height - 0.5
     foreground = np.zeros((height, width), np.uint8)
     cv2.fillPoly(foreground, [np.rint(np.stack([x, y], axis=1) * 8).astype(np.int32)], 1, shift=3)
-    inside: NDArray[Any] = cv2.resize(foreground, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
+    inside: Pixels = cv2.resize(foreground, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
     lead = cv2.mean(evidence, inside)[0] - cv2.mean(evidence, inside ^ 1)[0]
-    return foreground if lead > _LEAST_LEAD and inside.mean() > _LEAST_SHARE else None
+    return foreground if lead > _MIN_LEAD and inside.mean() > _MIN_SHARE else None
 
 
-def _evidence(small: NDArray[Any]) -> NDArray[np.float32]:
+def _evidence(small: Pixels) -> NDArray[np.float32]:
     """Rate from 0 to 1 how unlike the frame's corners each pixel is: darker, of another tint, or textured."""
     grey = small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
     evidence = np.maximum(np.median(grey[_CORNERS]) - grey, 0)
@@ -61,10 +57,12 @@ def _evidence(small: NDArray[Any]) -> NDArray[np.float32]:
         tint = cv2.GaussianBlur(cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb)[..., 1:], (3, 3), 0)
         tint -= np.median(tint[_CORNERS], axis=0)
         evidence += 1.5 * np.hypot(tint[..., 0], tint[..., 1])
-    # Dark detail shows a glassy object whose mean tone is the ground's.
+    # Dark detail shows a glassy object whose mean tone is the background's.
     evidence += 1.5 * cv2.blur(np.maximum(cv2.GaussianBlur(grey, (7, 7), 0) - grey, 0), (3, 3))
-    ground, body = np.median(evidence[_CORNERS]), np.percentile(evidence[~_CORNERS], 75)
-    rated: NDArray[np.float32] = np.tanh(np.maximum(evidence - ground, 0) / max(float(body - ground), 4))
+    background, body = np.median(evidence[_CORNERS]), np.percentile(evidence[~_CORNERS], 75)
+    rated: NDArray[np.float32] = np.tanh(
+        np.maximum(evidence - background, 0) / max(float(body - background), 4)
+    )
     return rated
 
 
@@ -72,7 +70,7 @@ def _scores(polar: NDArray[np.float32]) -> NDArray[np.float32]:
     """Score each angle and radius: evidence should be high inside it, and fall across it."""
     fall = -cv2.Sobel(cv2.blur(polar, (3, 1)), cv2.CV_32F, 1, 0, ksize=1)
     walled = cv2.dilate(polar, np.ones((1, 16), np.uint8), anchor=(0, 0))  # a pale body inside a strong rim
-    scores: NDArray[Any] = fall + 0.12 * np.cumsum(walled - 0.5, axis=1)
+    scores: Pixels = fall + 0.12 * np.cumsum(walled - 0.5, axis=1)
     scores[_OUTSIDE] = -1000
     return scores
 

@@ -1,17 +1,15 @@
 """Scale bars, their text and corner brackets, told from animals by being straight, crisp and of one tone.
 
-Every function takes `ink`, the image's contrast with its ground on one side, in which marks are bright.
+Every function takes `ink`, the image's contrast with its background on one side, in which marks are bright.
 """
-
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa.outline.boxes import Box, enclosing, piece_boxes
-from gpurqa.outline.pieces import Bytes
-from gpurqa.outline.survey import MIN_BAR, MIN_UPRIGHT, median
+from gpurqa._core.arrays import Bytes, Pixels
+from gpurqa.outline.image_stats import MIN_BAR, MIN_UPRIGHT, median
+from gpurqa.outline.pieces import Box, enclosing, piece_boxes
 
 _MAX_BARS = 8
 _DASH_GAP = 10  # pixels
@@ -41,7 +39,7 @@ def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
 
 def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
     """Mark thin right angles. One alone may be a spine, unless the picture also has a scale."""
-    drawn: NDArray[Any] = (ink > int(0.8 * contrast)).view(np.uint8)
+    drawn: Pixels = (ink > int(0.8 * contrast)).view(np.uint8)
     if cv2.countNonZero(drawn) < 2 * MIN_BAR - 1:
         return None
     thin = cv2.morphologyEx(drawn, cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8))
@@ -51,7 +49,7 @@ def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
         )
         for shape in ((1, 5), (5, 1))
     )
-    strokes: NDArray[Any] = cv2.bitwise_or(level, upright)
+    strokes: Pixels = cv2.bitwise_or(level, upright)
     corners = [box for box in piece_boxes(strokes) if _is_corner(strokes[box.slices])]
     corners = [box for box in corners if _stands_out(ink[box.grown(1).slices], strokes[box.grown(1).slices])]
     if len(corners) < (1 if scaled else 2):
@@ -59,12 +57,12 @@ def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
     marked = np.zeros_like(drawn)
     for box in corners:
         marked[box.slices] |= strokes[box.slices]
-    grown: NDArray[Any] = cv2.dilate(marked, np.ones((3, 3), np.uint8))
+    grown: Pixels = cv2.dilate(marked, np.ones((3, 3), np.uint8))
     return grown
 
 
 def _stands_out(ink: Bytes, strokes: Bytes) -> bool:
-    beside: NDArray[Any] = cv2.morphologyEx(strokes, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > strokes
+    beside: Pixels = cv2.morphologyEx(strokes, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > strokes
     return cv2.mean(ink, beside.view(np.uint8))[0] < 0.55 * cv2.mean(ink, strokes)[0]
 
 

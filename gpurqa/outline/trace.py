@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gpurqa._core.arrays import Bytes
 from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa._core.jit import jit
 from gpurqa.outline.grey import as_mask
-from gpurqa.outline.pieces import Bytes, keep_object
+from gpurqa.outline.pieces import keep_object
 
 MAX_OUTLINE = 65_536
 

@@ -1,4 +1,4 @@
-"""Glassy tubes on a noisy ground, whose walls may be too faint for any one pixel to show."""
+"""Glassy tubes on a noisy background, whose walls may be too faint for any one pixel to show."""
 
 from itertools import pairwise
 
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from gpurqa.outline.pieces import Bytes
+from gpurqa._core.arrays import Bytes
 
 _NARROWEST, _WIDEST = 20, 80  # pixels across a tube, and across one that the frame cuts open
 _SEAL = 4  # pixels: how near to the frame an open tube's walls come
@@ -24,7 +24,7 @@ _RIDGE = np.array([[-1], [-1], [0], [1], [2], [1], [0], [-1], [-1]], np.float32)
 def fill_tube(foreground: Bytes, height: NDArray[np.int16], sigma: float) -> None:
     """Fill between two straight, parallel walls that run along the frame and hold the foreground.
 
-    `height` is the image less its ground, and `sigma` its noise. Averaging along a wall lifts it from that.
+    `height` is the image less its background, and `sigma` its noise. Averaging along a wall lifts it out.
     """
     if len(foreground) > foreground.shape[1]:
         turned = foreground.T.copy()

@@ -1,151 +1,263 @@
-"""From a unit's objects to the measured columns of its rows."""
+"""From a shard's objects to the measured columns of its rows. A failure costs one row, or stops the run."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple, Self
 
+import cv2
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from gpurqa._core import gpu
-from gpurqa._core.backends import Backend
+from gpurqa._core.arrays import Floats
+from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.geometry import principal_axes
 from gpurqa.features import catalogue
-from gpurqa.outline.options import Segmentation
-from gpurqa.outline.segment import find_shape
-from gpurqa.outline.shape import Shape
-from gpurqa.pipeline import columns
-from gpurqa.pipeline.journal import Journal
-from gpurqa.pipeline.schema import SIZES
-from gpurqa.pipeline.settings import Settings
-from gpurqa.pipeline.sizes import sizes
-from gpurqa.sources.crops import split_mask
-from gpurqa.sources.masks import Masks
-from gpurqa.sources.units import Item
+from gpurqa.outline import Segmentation, Shape, bits_needed, find_shape
+from gpurqa.sources import Image, Item, Masks, OwnOutput
+from gpurqa.table import SIZES, Chunk, Settings
 
 log = logging.getLogger("gpurqa")
 
 MAX_PIXELS_HELD = 1 << 24
 """Shapes are measured once they hold this many pixels, at 4 to 12 bytes each."""
 MAX_SHAPES_HELD = 4096
+MIN_AREA, MIN_STEPS = 32, 64
+"""With fewer pixels, or fewer changes of grey along its rows, an object is a speck: another can have
+the very same pixels by chance."""
+JOURNAL_SUFFIX = ".journal"
+STRIKES = 2
+"""Deaths at one object that convict it. One may be chance: a worker can be killed from outside."""
 
 
-def shape_of(item: Item, pixels: NDArray[Any], segmentation: Segmentation, masks: Masks | None) -> Shape:
-    """Find an object by the user's mask, else by one that its image carries, else by segmentation."""
-    pixels, own_mask = split_mask(pixels)
-    return find_shape(pixels, segmentation, own_mask if masks is None else masks.load(item.id))
+class DeeperImage(Exception):
+    """An image needs more bits than the run has allowed for so far."""
+
+
+def shape_of(name: str, image: Image, segmentation: Segmentation, masks: Masks | None) -> Shape:
+    """Find an object by the user's mask, else by one that its file carries, else by segmentation."""
+    return find_shape(image.pixels, segmentation, image.mask if masks is None else masks.load(name))
+
+
+class Journal:
+    """Finds the object that kills its worker.
+
+    A task keeps a journal file while it runs, so one that is there at the start means that an attempt
+    died. The next attempt is careful: it tries one object at a time, and notes which.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.careful = path.exists()
+        # An attempt is a line of "+position" on starting an object, and " " on leaving it alive.
+        attempts = path.read_bytes().split(b"\n") if self.careful else []
+        deaths = Counter(last for line in attempts if (last := line.rpartition(b"+")[2]).isdigit())
+        self.deadly = {int(position) for position, count in deaths.items() if count >= STRIKES}
+
+    def __enter__(self) -> Self:
+        self._file = self._path.open("ab", buffering=0)
+        self._file.write(b"\n")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+        self._path.unlink(missing_ok=True)
+
+    @contextmanager
+    def watching(self, position: int) -> Iterator[None]:
+        """Blame the object at this position if the process dies meanwhile."""
+        self._file.write(b"+%d" % position)
+        try:
+            yield
+        finally:
+            self._file.write(b" ")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a run measures its objects."""
+
+    settings: Settings
+    masks: Masks | None = None
+    finds_bit_depth: bool = False
+    """Whether the bit depth follows from the run's images, rather than from the user or a model."""
+    keeps_series: bool = False
+    """Whether the rows have a further column `series`, with each object's distance series."""
+
+
+class _Held(NamedTuple):
+    row: int
+    name: str
+    shape: Shape
 
 
 @dataclass
 class Measuring:
     """Takes objects one by one, and measures them in batches of bounded memory."""
 
-    settings: Settings
-    masks: Masks | None
-    backend: Backend
+    recipe: Recipe
+    backends: Backends
     journal: Journal
-    statuses: list[Status] = field(default_factory=list)
+    with_sizes: bool
     examples: dict[Status, str] = field(default_factory=dict)
     """For each failure, the first object that met it and why."""
 
     def __post_init__(self) -> None:
-        self._names = catalogue.columns(self.settings.features)
-        self._held: list[tuple[int, str, Shape]] = []
+        self._statuses: list[Status] = []
+        self._hashes: list[str | None] = []
+        self._held: list[_Held] = []
         self._pixels_held = 0
-        self._touching: list[int] = []
-        self._sizes: dict[int, Sequence[float]] = {}
-        self._blocks: list[tuple[list[int], np.ndarray]] = []
+        self._found: dict[int, dict[str, object]] = {}
+        self._moments: dict[int, tuple[float, float, float, float]] = {}
+        self._blocks: list[tuple[list[int], Floats]] = []
+        if self.journal.careful and self.backends.name == "auto":
+            self.backends = Backends("cpu")  # It may be the GPU's libraries that crash.
 
-    def add(self, item: Item, pixel_size: float | None) -> None:
-        """Take the next object."""
-        row = len(self.statuses)
-        self.statuses.append(Status.OK)
-        if not self.journal.careful:
-            self._hold(row, item, pixel_size)
-            if self._pixels_held >= MAX_PIXELS_HELD or len(self._held) >= MAX_SHAPES_HELD:
-                self._flush()
-        elif row in self.journal.deadly:
-            self._fail(row, item.id, Status.CRASHED, "it kills the process that measures it")
-        else:
-            with self.journal.watching(row):
-                self._hold(row, item, pixel_size)
-                self._flush()
+    def add(self, item: Item, is_wanted: bool = True) -> None:
+        """Take the next object. It has no row if it raises `OwnOutput`, and no values unless it is wanted."""
+        row, status, pixel_hash = len(self._statuses), Status.OK, None
+        try:
+            if is_wanted:
+                if self.journal.careful:
+                    self._try_alone(row, item)
+                image = item.load()
+                pixel_hash = image.pixel_hash()
+                self._hold(row, item.id, image)
+        except Exception as error:
+            status = self._blame(item.id, error)
+        self._statuses.append(status)
+        self._hashes.append(pixel_hash)
+        if self._pixels_held >= MAX_PIXELS_HELD or len(self._held) >= MAX_SHAPES_HELD:
+            self._flush()
 
-    def finish(self) -> dict[str, pa.Array]:
-        """Give the status, `touches_border`, sizes and features of every object taken."""
+    def finish(self, pixel_sizes: pa.Array) -> Chunk:
+        """Give the status, flags, sizes and features of every object taken."""
         self._flush()
-        count = len(self.statuses)
-        ok = np.array([status is Status.OK for status in self.statuses], dtype=bool)
-        touching = np.zeros(count, bool)
-        touching[self._touching] = True
-        values = np.full((len(SIZES) + len(self._names), count), np.nan)
-        if self._sizes:
-            values[: len(SIZES), list(self._sizes)] = np.array(list(self._sizes.values())).T
+        names = catalogue.columns(self.recipe.settings.features)
+        values = np.full((len(SIZES) + len(names), len(self._statuses)), np.nan)
+        if rows := list(self._moments):
+            side = pixel_sizes.to_numpy(zero_copy_only=False)[rows]
+            values[: len(SIZES), rows] = _sizes(np.array(list(self._moments.values())), side)
         for rows, block in self._blocks:
             values[len(SIZES) :, rows] = block.T
-        values[:, ~ok] = np.nan
+        values[:, [status is not Status.OK for status in self._statuses]] = np.nan
+        found = [
+            self._found.get(row) if status is Status.OK else None for row, status in enumerate(self._statuses)
+        ]
+        kinds = {"speck": pa.bool_(), "touches_border": pa.bool_(), "series": pa.list_(pa.float64())}
         return {
-            "status": columns.texts(self.statuses),
-            "touches_border": columns.flags(touching, ok),
-            **dict(zip((*SIZES, *self._names), map(columns.floats, values), strict=True)),
+            "status": pa.array(self._statuses, pa.string()),
+            "pixel_hash": pa.array(self._hashes, pa.string()),
+            **{name: pa.array([each and each[name] for each in found], kind) for name, kind in kinds.items()},
+            **{
+                name: pa.array(row, from_pandas=True)
+                for name, row in zip((*SIZES, *names), values, strict=True)
+            },
         }
 
-    def _hold(self, row: int, item: Item, pixel_size: float | None) -> None:
-        try:
-            shape = shape_of(item, item.load(), self.settings.segmentation, self.masks)
-            if pixel_size:
-                self._sizes[row] = sizes(shape, pixel_size)
-        except Unmeasurable as error:
-            self._fail(row, item.id, error.status, error.reason)
-        except OSError as error:
-            self._fail(row, item.id, Status.READ_ERROR, str(error))
-        except Exception as error:
-            self._blame(row, item.id, error)
-        else:
-            if shape.touches_border:
-                self._touching.append(row)
-            self._held.append((row, item.id, shape))
-            self._pixels_held += shape.mask.size
+    def _try_alone(self, row: int, item: Item) -> None:
+        """Measure one object on the CPU, so that a crash of the GPU's libraries is never laid to it."""
+        if row in self.journal.deadly:
+            raise Unmeasurable(Status.CRASHED, "it kills the process that measures it")
+        settings = self.recipe.settings
+        with self.journal.watching(row):
+            shape = self._shape(item.id, item.load())
+            catalogue.measure([shape], settings.features, settings.recurrence, Backends("cpu"))
+
+    def _shape(self, name: str, image: Image) -> Shape:
+        segmentation = self.recipe.settings.segmentation
+        if self.recipe.finds_bit_depth and (bits_needed(image.pixels) or 0) > (segmentation.bit_depth or 0):
+            raise DeeperImage
+        return shape_of(name, image, segmentation, self.recipe.masks)
+
+    def _hold(self, row: int, name: str, image: Image) -> None:
+        shape = self._shape(name, image)
+        grey = shape.bright.ravel()
+        self._found[row] = {
+            "speck": shape.area < MIN_AREA or bool(np.count_nonzero(grey[1:] != grey[:-1]) < MIN_STEPS),
+            "touches_border": shape.touches_border,
+            "series": shape.series if self.recipe.keeps_series else None,
+        }
+        if self.with_sizes:
+            moments = cv2.moments(shape.mask.view(np.uint8), binaryImage=True)
+            self._moments[row] = shape.area, moments["mu20"], moments["mu11"], moments["mu02"]
+        self._held.append(_Held(row, name, shape))
+        self._pixels_held += shape.mask.size
 
     def _flush(self) -> None:
         held, self._held, self._pixels_held = self._held, [], 0
         if held:
             self._measure(held)
 
-    def _measure(self, held: list[tuple[int, str, Shape]]) -> None:
-        rows, ids, shapes = zip(*held, strict=True)
+    def _measure(self, held: list[_Held]) -> None:
+        """Measure a batch. If that fails, halve it until the object at fault is alone."""
+        settings = self.recipe.settings
         try:
             measured = catalogue.measure(
-                shapes, self.settings.features, self.settings.recurrence, self.backend
+                [each.shape for each in held], settings.features, settings.recurrence, self.backends
             )
         except Exception as error:
-            if len(held) == 1 or _is_not_the_objects_fault(error):
-                self._blame(rows[0], ids[0], error)
+            if len(held) == 1 or isinstance(error, GpurqaError):
+                self._statuses[held[0].row] = self._blame(held[0].name, error)
                 return
         else:
-            self._blocks.append((list(rows), measured.values))
+            self._blocks.append(([each.row for each in held], measured.values))
             for position, status in measured.failed.items():
-                reason = f"its outline has {len(shapes[position].series):,} points"
-                self._fail(rows[position], ids[position], status, reason)
+                row, name, shape = held[position]
+                self._statuses[row] = self._blame(
+                    name, Unmeasurable(status, f"its outline has {len(shape.series):,} points")
+                )
             return
         self._measure(held[: len(held) // 2])
         self._measure(held[len(held) // 2 :])
 
-    def _blame(self, row: int, name: str, error: Exception) -> None:
-        if _is_not_the_objects_fault(error):
+    def _blame(self, name: str, error: Exception) -> Status:
+        """Give the status of an object that has failed, or raise if the fault is not the object's."""
+        if isinstance(error, Unmeasurable):
+            status, reason = error.status, error.reason
+        elif isinstance(error, OSError):
+            status, reason = Status.READ_ERROR, str(error)
+        elif isinstance(error, MemoryError):
+            raise GpurqaError(
+                f"there is too little memory to measure {name!r}; free some, or lower `workers=`"
+            ) from error
+        elif isinstance(error, GpurqaError | OwnOutput | DeeperImage | ImportError):
             raise error
-        log.debug("Measuring %r failed", name, exc_info=error)
-        status = error.status if isinstance(error, Unmeasurable) else Status.CRASHED
-        self._fail(row, name, status, f"{type(error).__name__}: {error}")
-
-    def _fail(self, row: int, name: str, status: Status, reason: str) -> None:
-        self.statuses[row] = status
+        else:
+            status, reason = Status.CRASHED, f"{type(error).__name__}: {error}"
+            log.debug("Measuring %r failed", name, exc_info=error)
+        if status in (Status.CRASHED, Status.READ_ERROR) and status not in self.examples:
+            self._check_machine()
         self.examples.setdefault(status, f"{name!r}: {reason}")
+        return status
+
+    def _check_machine(self) -> None:
+        """Stop the run if even a drawn shape cannot be measured, as when compiled code fails to load."""
+        settings = self.recipe.settings
+        try:
+            catalogue.measure(
+                catalogue.example_shapes(1), settings.features, settings.recurrence, self.backends
+            )
+        except Exception as error:
+            raise GpurqaError(
+                f"this machine cannot measure even a drawn shape ({error!r}); see `gpurqa doctor`"
+            ) from error
 
 
-def _is_not_the_objects_fault(error: Exception) -> bool:
-    if isinstance(error, Unmeasurable):
-        return False
-    return isinstance(error, GpurqaError | ImportError | OSError) or gpu.is_cuda_error(error)
+def _sizes(moments: Floats, pixel_size_um: Floats) -> list[Floats]:
+    """Give the values of `SIZES`, from objects' areas and second central moments in pixels.
+
+    The axes are those of the ellipse with the object's area and the elongation of its second moments.
+    The biovolume is that of this ellipse, turned about its major axis.
+    """
+    area, xx, xy, yy = moments.T
+    along, across, _ = principal_axes(xx / area, xy / area, yy / area)
+    stretch = (along / across) ** 0.25
+    area = area * pixel_size_um**2
+    diameter = 2 * np.sqrt(area / np.pi)
+    major, minor = diameter * stretch, diameter / stretch
+    return [area, major, minor, diameter, np.pi / 6 * major * minor**2]

@@ -1,11 +1,13 @@
 """What a run tells its caller, while it works and when it ends."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
-from gpurqa._core.errors import Status
-from gpurqa.pipeline.tables import Table, open_table
+from gpurqa._core.errors import Status, counted
+from gpurqa.table import Table, open_table
 
 
 @dataclass
@@ -35,9 +37,12 @@ class Progress:
         return 2 * self.statuses[Status.OK] < self.rows
 
 
+ProgressCallback: TypeAlias = Callable[[Progress], None]
+
+
 @dataclass(kw_only=True)
 class Summary(Progress):
-    """A finished run."""
+    """A finished run, as `extract_to` and `predict_to` give it."""
 
     output: Path | Table
     """The output's path, or else the rows in memory."""
@@ -54,4 +59,4 @@ class Summary(Progress):
 def describe_statuses(statuses: Counter[str]) -> str:
     """Spell out rows by status, as in "12 rows: 11 ok, 1 blank"."""
     counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-    return f"{statuses.total():,} row{'s' * (statuses.total() != 1)}" + (counts and f": {counts}")
+    return counted(statuses.total(), "row") + (counts and f": {counts}")

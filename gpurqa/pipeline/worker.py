@@ -2,87 +2,73 @@
 
 import os
 import pickle
-import sys
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+import platform
+import signal
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+from uuid import uuid4
 
-import gpurqa
-from gpurqa._core import gpu
+import cloudpickle
+from distributed import Worker, WorkerPlugin, get_client, get_worker
+
+from gpurqa._core import VERSION, gpu
 from gpurqa._core.errors import GpurqaError
-
-if TYPE_CHECKING:
-    from gpurqa.pipeline.tasks import Job
-
-place: tuple[int, int] | None = None
-"""This worker's number among those on its machine, and their count, if this package started it."""
-_cuda_errors_in_a_row = 0
-
-
-class DeviceFault(Exception):
-    """A task met a CUDA error, and may be tried again."""
+from gpurqa._core.threads import one_thread
+from gpurqa.table import MEASUREMENT_VERSION
 
 
 def version() -> str:
     """Name the release, and what it measures."""
-    from gpurqa.pipeline.settings import MEASUREMENT_VERSION
-
-    return f"{gpurqa.__version__} (measurement version {MEASUREMENT_VERSION})"
+    return f"{VERSION} (measurement version {MEASUREMENT_VERSION})"
 
 
-def run_task(expected: str, job_name: str, task: bytes) -> Any:
-    """Do a pickled task, for the job in the Dask variable of this name.
+class JobPlugin(WorkerPlugin):
+    """Brings a job to every worker, also to those that join later. Its model or labels can be large."""
 
-    Every release keeps this function's name and arguments, and nothing of the package's is unpickled before
-    the check, so that a worker of another version is always refused cleanly, whenever it joins.
+    def __init__(self, job: Callable[[Any], object], owns_workers: bool) -> None:
+        self.name = f"gpurqa-job-{uuid4().hex}"
+        self._pickled, self._owns_workers = cloudpickle.dumps(job), owns_workers
+        self._caller = platform.node(), os.getpid()
+
+    def setup(self, worker: Worker) -> None:
+        if self._owns_workers:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller hears Ctrl-C too, and stops them.
+
+    @cached_property
+    def job(self) -> Callable[[Any], object]:
+        """The job, in a process that has been given its share of the machine's GPUs."""
+        if self._caller != (platform.node(), os.getpid()):
+            gpu.share.worker, gpu.share.workers = place_on_host()
+        job: Callable[[Any], object] = pickle.loads(self._pickled)
+        return job
+
+
+def run_task(expected: str, job_name: str, task: bytes) -> object:
+    """Do a pickled task, for the job in the plugin of this name.
+
+    Every release keeps this function's name and arguments, and unpickles nothing before the check, so that a
+    worker of another version is always refused cleanly, whenever it joins.
     """
-    from distributed import get_worker
-
+    worker = get_worker()
     if version() != expected:
         raise GpurqaError(
-            f"worker {get_worker().address} has gpurqa {version()}, and this run has {expected}; "
+            f"worker {worker.address} has gpurqa {version()}, and this run has {expected}; "
             "install the same version everywhere"
         )
-    global _cuda_errors_in_a_row
-    job = _prepare(job_name)
-    try:
-        result = job.do(pickle.loads(task))
-    except DeviceFault:
-        _cuda_errors_in_a_row += 1
-        if _cuda_errors_in_a_row > 1 and not job.started_here():
-            # Most CUDA errors spoil the context for good. Only a new process gets another.
-            os._exit(1)
-        raise
-    _cuda_errors_in_a_row = 0
-    return result
+    plugin = worker.plugins[job_name]
+    assert isinstance(plugin, JobPlugin)
+    job, given = plugin.job, pickle.loads(task)
+    with one_thread():
+        return job(given)
 
 
-@lru_cache(maxsize=1)
-def _prepare(job_name: str) -> "Job":
-    from distributed import Variable, get_client
-
-    from gpurqa.pipeline.threads import use_one_thread
-
-    job: Job = pickle.loads(Variable(job_name, client=get_client()).get(timeout="60s"))
-    if not job.started_here():
-        use_one_thread()
-        # Before the back end is resolved, whose trial kernel would open a context on the first GPU.
-        if job.backend in ("auto", "cuda") and (devices := gpu.device_count()):
-            gpu.use(*deal(*(place or _place_on_host()), devices))
-    return job
-
-
-def deal(slot: int, slots: int, devices: int) -> tuple[int, int]:
-    """Give the GPU of one of a machine's workers, and how many of them share that GPU."""
-    device = slot % devices
-    return device, len(range(device, slots, devices))
-
-
-def _place_on_host() -> tuple[int, int]:
-    from distributed import get_client, get_worker
-
-    if "dask_cuda" in sys.modules:
-        return 0, 1  # dask-cuda gives each worker a GPU of its own, and puts it first.
+def place_on_host() -> tuple[int, int]:
+    """Give this worker's number among those that share its machine's GPUs, and how many they are."""
+    worker = get_worker()
+    if any(type(plugin).__module__.startswith("dask_cuda.") for plugin in worker.plugins.values()):
+        return 0, 1  # dask-cuda has started it with a GPU of its own, and has put that first.
     workers = get_client().scheduler_info(n_workers=-1)["workers"]
-    me = get_worker().address
-    neighbours = sorted(address for address, info in workers.items() if info["host"] == workers[me]["host"])
-    return neighbours.index(me), len(neighbours)
+    host = workers[worker.address]["host"]
+    neighbours = sorted(str(each["name"]) for each in workers.values() if each["host"] == host)
+    return neighbours.index(str(worker.name)), len(neighbours)

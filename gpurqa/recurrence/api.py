@@ -1,14 +1,16 @@
 """`quantify` and `recurrence_plot`."""
 
-import logging
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from gpurqa._core import backends
-from gpurqa._core.arrays import Array, namespace, to_host
+from gpurqa._core.arrays import Array, Floats, namespace, to_host
+from gpurqa._core.backends import Backend, Backends
 from gpurqa._core.errors import GpurqaError
+from gpurqa._core.trials import Stage
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.batches import plot_sizes
 from gpurqa.recurrence.driver import load_engine, measure_series, plot_series
@@ -16,16 +18,29 @@ from gpurqa.recurrence.inputs import SeriesSet, gather
 from gpurqa.recurrence.measures import MEASURES
 from gpurqa.recurrence.parameters import Parameters
 
+Series: TypeAlias = ArrayLike | Iterable[ArrayLike]
+
 MAX_PLOT_LENGTH = 32_768
 """The largest plot that is returned as a matrix, which then takes 1 GiB."""
+SECONDS_PER_CELL = 1.5e-10
+"""About what one core takes to measure a plot."""
+TRIAL_SERIES, TRIAL_LENGTH = 4096, 500
 
 _COLUMNS = pd.Index(MEASURES)
 
 
+def _example(count: int) -> Callable[[Backend], Floats]:
+    walks = np.random.default_rng(0).normal(size=(count, TRIAL_LENGTH)).cumsum(axis=1)
+    return lambda backend: measure_series(gather(list(walks)), Parameters(), backend)[0]
+
+
+QUANTIFY = Stage("quantify", _example, TRIAL_SERIES)
+
+
 def quantify(
-    series: Any,
+    series: Series,
     *,
-    lengths: Any = None,
+    lengths: ArrayLike | None = None,
     m: int = 6,
     tau: int = 6,
     eps: float = 3.0,
@@ -65,7 +80,8 @@ def quantify(
     norm
         "euclidean", "maximum" or "manhattan".
     backend
-        "cuda", "cpu", "numpy", or "auto" for the first of those that runs here.
+        "cuda", "cpu", "numpy", or "auto". That keeps CuPy arrays on their GPU, and takes a GPU for other
+        input if the job is large and the GPU has proved faster on this machine.
 
     Returns
     -------
@@ -86,23 +102,28 @@ def quantify(
     0  199.0        2.0
     """
     parameters = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate)
-    given, chosen = gather(series, lengths), _choose(backend)
-    _check_lengths(given, parameters, load_engine(chosen).MAX_LENGTH, f"the {chosen} back end")
-    values, failed = measure_series(given, parameters, chosen)
-    if failed:
-        raise GpurqaError(
-            f"the plot of series {min(failed)} has more than {limits.MAX_RUNS:,} runs of recurrent cells, "
-            "which is the limit; shorten or smooth the series, or lower eps"
-        )
-    table = pd.DataFrame(values, columns=_COLUMNS.copy(), copy=False)
-    table.attrs["backend"] = chosen
-    return table
+    given = gather(series, lengths)
+
+    def measure(chosen: Backend) -> pd.DataFrame:
+        _check_lengths(given, parameters, load_engine(chosen).MAX_LENGTH, f"the {chosen} back end")
+        values, failed = measure_series(given, parameters, chosen)
+        if failed:
+            raise GpurqaError(
+                f"the plot of series {min(failed)} has more than {limits.MAX_RUNS:,} runs of recurrent "
+                "cells, which is the limit; shorten or smooth the series, or lower eps"
+            )
+        table = pd.DataFrame(values, columns=_COLUMNS.copy(), copy=False)
+        table.attrs["backend"] = chosen
+        return table
+
+    cells = float(np.square(given.lengths, dtype=np.float64).sum())
+    return _backends(backend, given).run(QUANTIFY, measure, SECONDS_PER_CELL * cells)
 
 
 def recurrence_plot(
-    series: Any,
+    series: Series,
     *,
-    lengths: Any = None,
+    lengths: ArrayLike | None = None,
     m: int = 6,
     tau: int = 6,
     eps: float = 3.0,
@@ -130,20 +151,25 @@ def recurrence_plot(
            [0, 0, 1]])
     """
     parameters = Parameters(m=m, tau=tau, eps=eps, zscore=zscore, circular=circular, norm=norm, rate=rate)
-    given, chosen = gather(series, lengths), _choose(backend)
-    longest = min(load_engine(chosen).MAX_LENGTH, MAX_PLOT_LENGTH)
-    _check_lengths(given, parameters, longest, f"recurrence_plot on the {chosen} back end")
-    plots = plot_series(given, parameters, chosen)
-    if plots and namespace(given.rows[0]) is np:
-        plots = [to_host(plot) for plot in plots]
+    given = gather(series, lengths)
+
+    def plot(chosen: Backend) -> list[Array]:
+        longest = min(load_engine(chosen).MAX_LENGTH, MAX_PLOT_LENGTH)
+        _check_lengths(given, parameters, longest, f"recurrence_plot on the {chosen} back end")
+        plots = plot_series(given, parameters, chosen)
+        return plots if _is_on_gpu(given) else [to_host(each) for each in plots]
+
+    # No time is given, so `auto` plots host arrays on the CPU. A plot is a byte a cell to fetch.
+    plots = _backends(backend, given).run(QUANTIFY, plot)
     return plots[0] if given.single else plots
 
 
-def _choose(backend: str) -> backends.Backend:
-    chosen = backends.resolve(backend)
-    if backend == "auto":
-        logging.getLogger("gpurqa").info("back end: %s (chosen automatically)", chosen)
-    return chosen
+def _is_on_gpu(series: SeriesSet) -> bool:
+    return len(series.lengths) > 0 and namespace(series.rows[0]) is not np
+
+
+def _backends(name: str, series: SeriesSet) -> Backends:
+    return Backends("cuda" if name == "auto" and _is_on_gpu(series) else name)
 
 
 def _check_lengths(series: SeriesSet, parameters: Parameters, longest: int, limited: str) -> None:

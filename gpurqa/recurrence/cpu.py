@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa._core.backends import usable_cores
 from gpurqa._core.jit import jit
+from gpurqa._core.threads import usable_threads
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.cpu_eyes import SCRATCH_ROWS, find_eyes
 from gpurqa.recurrence.cpu_lines import census, clear_band, count_columns, count_diagonals
@@ -27,21 +27,14 @@ _BATCH_SAMPLES = 1 << 15  # keeps a batch's tallies in the processor's cache
 _BATCH_CELLS = 1 << 27  # keeps batches short enough to share out among cores
 _HUGE_LENGTH = 16_384  # a plot past 32 MiB; two at a time bound the memory, however many cores there are
 _huge_plots = threading.Semaphore(2)
-_thread_limit: int | None = None
 # glibc hands a batch's memory back to the system, and faults it in again for the next, until it has seen a
 # larger block freed. That costs short series a third of their time.
 np.empty(16 << 20, np.uint8)
 _stride = row_stride.py_func  # type: ignore[attr-defined]
 
 
-def limit_threads(count: int | None) -> None:
-    """Use at most this many threads in this process. None, the default, is one for each usable core."""
-    global _thread_limit
-    _thread_limit = count
-
-
 def threads() -> int:
-    return _thread_limit or usable_cores()
+    return usable_threads()
 
 
 def capacity(width: int, parameters: Parameters) -> int:

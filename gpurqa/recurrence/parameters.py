@@ -1,7 +1,9 @@
 """The parameters of a recurrence plot and its measures, and the limits on a plot's size."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from typing import Self
 
 import numpy as np
 
@@ -65,6 +67,10 @@ class Parameters:
             raise GpurqaError(f"norm={self.norm!r} is unknown; choose {', '.join(NORMS)}")
         if self.span > MAX_LENGTH:
             raise GpurqaError(f"m={self.m} and tau={self.tau} span more than {MAX_LENGTH:,} samples")
+
+    def with_values(self, values: Mapping[str, float]) -> Self:
+        """Give these parameters with some of their numbers changed."""
+        return replace(self, **values)  # type: ignore[arg-type]
 
     @property
     def span(self) -> int:

@@ -1,5 +1,5 @@
-"""Answers for people: pictures, pages, counts and archives.
+"""Figures and pages. The names load when they are first used, since matplotlib takes long to import."""
 
-Each call has a module here: `inspection`, `studying`, `model_page`, `sweeping`, `export` and `demo`. Their
-parts are in the sub-packages, and the other modules are shared.
-"""
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

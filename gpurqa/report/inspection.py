@@ -1,25 +1,24 @@
 """`inspect`: see what is measured."""
 
+import heapq
 import logging
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
-from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole
-from gpurqa.classify.labelled import some
-from gpurqa.outline.options import Background, Segmentation
-from gpurqa.pipeline.measure import shape_of
-from gpurqa.recurrence.parameters import Parameters
-from gpurqa.report.figures import format_of, image_bytes
-from gpurqa.report.objects import images_only, load, random_items
-from gpurqa.report.outputs import PathLike, check_file, write_file
-from gpurqa.report.views.contact_sheet import TAIL, contact_sheet, make_cell
-from gpurqa.report.views.method_figure import method_figure
-from gpurqa.sources.listing import list_units
-from gpurqa.sources.masks import Masks
-from gpurqa.sources.units import Unit
+from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole, some
+from gpurqa._core.outputs import PICTURE_SUFFIXES, Kind, PathLike, as_path, check_output
+from gpurqa.outline import Background, Segmentation
+from gpurqa.pipeline import images_only, shape_of
+from gpurqa.recurrence import Parameters
+from gpurqa.report.contact_sheet import TAIL, contact_sheet, make_cell
+from gpurqa.report.figures import save_picture
+from gpurqa.report.method_figure import method_figure
+from gpurqa.sources import Item, Listing, Masks, MaskSource, OwnOutput, Shard, Source
 
 log = logging.getLogger("gpurqa")
 
@@ -27,18 +26,28 @@ MAX_COUNT = 400
 
 
 def inspect(
-    source: Any,
+    source: Source,
     output: PathLike | None = None,
     *,
     id: str | None = None,
     count: int = 48,
     seed: int = 0,
     overwrite: bool = False,
-    masks: Any = None,
+    masks: MaskSource | None = None,
     background: Background = "auto",
     threshold: float | None = None,
     footer: int | None = None,
-    **recurrence: Any,
+    bit_depth: int | None = None,
+    m: int = Parameters.m,
+    tau: int = Parameters.tau,
+    eps: float = Parameters.eps,
+    rate: float | None = None,
+    theiler: int = Parameters.theiler,
+    lmin: int = Parameters.lmin,
+    vmin: int = Parameters.vmin,
+    zscore: bool = Parameters.zscore,
+    circular: bool = Parameters.circular,
+    norm: str = Parameters.norm,
 ) -> Figure:
     """Draw one object's way through the method, or a contact sheet of many objects' outlines.
 
@@ -54,70 +63,89 @@ def inspect(
         The objects on a contact sheet, up to 400, and the seed that draws them.
     overwrite : bool
         Replace an earlier picture.
-    masks, background, threshold, footer
-        As for `extract_to`.
-    **recurrence
-        `m`, `tau`, `eps`, `rate` and the rest, as for `quantify`.
+    masks, background, threshold, footer, bit_depth, m, tau, eps, ...
+        As for `extract`.
 
     Returns
     -------
     matplotlib.figure.Figure
     """
-    segmentation, parameters = Segmentation(background, threshold, footer), Parameters(**recurrence)
+    segmentation = Segmentation(background, threshold, footer, bit_depth)
+    parameters = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate)
     check_whole("count", count, 1, MAX_COUNT)
     check_whole("seed", seed, 0)
-    if output is not None:
-        kind, path = format_of(str(output)), check_file(output, overwrite)
-    if _is_one_image(source):
-        source, masks = [source], [masks] if _is_one_image(masks) else masks
-    source, given = images_only(source, "inspect"), None if masks is None else Masks(masks)
-    hidden = given.path if given else None  # Masks that lie in the source are not objects.
+    if output is not None and as_path(output).suffix.lower() not in PICTURE_SUFFIXES:
+        raise GpurqaError(f"{output}: a picture's name must end in one of {', '.join(PICTURE_SUFFIXES)}")
+    path = None if output is None else check_output(output, Kind.REPORT, overwrite)
+    given = None if masks is None else Masks(masks)
+    listing = Listing(images_only(source, "inspect"), given.path if given else None)
 
-    units = list_units(source, hidden)
-    chosen = _only_object(units) if id is None else _find(units, str(id))
+    chosen = _only_object(listing) if id is None else _find(listing, str(id))
     if chosen:
-        unit, name = chosen
-        items = unit.items()  # The name keeps the unit's files open until the item is loaded.
+        shard, name = chosen
+        items = shard.items()  # The name keeps the shard's files open until the item is loaded.
         item = next(each for each in items if each.id == name)
         try:
-            shape = shape_of(item, load(item), segmentation, given)
+            shape = shape_of(name, item.load(), segmentation, given)
         except Unmeasurable as error:
             raise GpurqaError(f"{name!r} cannot be measured ({error.status}): {error}") from None
+        except OwnOutput:
+            raise GpurqaError(f"{name!r} is a figure of gpurqa's, and no object") from None
         figure = method_figure(shape, parameters, name)
     else:
         if given:
-            given.fingerprint(next(list_units(source, hidden)))  # refuses one mask for several images
-        items, total = random_items(source, count, seed, hidden)
-        cells = [make_cell(item, segmentation, given) for item in items]
+            given.fingerprint(next(iter(listing)))  # refuses one mask for several images
+        items, total = _random_items(listing, count, seed)
+        cells = []
+        for item in items:
+            with suppress(OwnOutput):
+                cells.append(make_cell(item, segmentation, given))
         if failed := [f"{cell.id} ({cell.status})" for cell in cells if cell.status is not Status.OK]:
             log.warning("%d of the %d objects drawn failed: %s.", len(failed), len(cells), some(failed))
         figure = contact_sheet(cells, total)
-    if output is not None:
-        write_file(path, image_bytes(figure, kind))
+    if path:
+        save_picture(figure, path)
     return figure
 
 
-def _is_one_image(given: Any) -> bool:
-    shape: tuple[int, ...] = getattr(given, "shape", ())
-    return not hasattr(given, "columns") and (len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4))
+def _random_items(listing: Listing, count: int, seed: int) -> tuple[Iterator[Item], int]:
+    """Draw objects at random, opening only shards that may hold one. Also give about how many there are."""
+    rng = np.random.default_rng(seed)
+    tickets: list[tuple[float, int, Shard]] = []
+    total = 0
+    for number, shard in enumerate(listing):
+        drawn = rng.random(shard.count)
+        if len(tickets) < count or drawn.min(initial=1) < tickets[-1][0]:
+            drawn = drawn[: sum(1 for _ in shard.items())]  # a bin's count includes its empty triggers
+        total += len(drawn)
+        best = np.sort(drawn)[:count].tolist()
+        tickets = heapq.nsmallest(count, tickets + [(ticket, number, shard) for ticket in best])
+    shards = {number: shard for _, number, shard in tickets}
+
+    def items() -> Iterator[Item]:
+        for number, wanted in sorted(Counter(number for _, number, _ in tickets).items()):
+            chosen = set(rng.permutation(sum(1 for _ in shards[number].items()))[:wanted].tolist())
+            yield from (item for place, item in enumerate(shards[number].items()) if place in chosen)
+
+    return items(), total
 
 
-def _only_object(units: Iterator[Unit]) -> tuple[Unit, str] | None:
-    first = list(islice(((unit, item.id) for unit in units for item in unit.items()), 2))
+def _only_object(listing: Listing) -> tuple[Shard, str] | None:
+    first = list(islice(((shard, item.id) for shard in listing for item in shard.items()), 2))
     if not first:
         raise GpurqaError("there are no objects in the source")
     return first[0] if len(first) == 1 else None
 
 
-def _find(units: Iterator[Unit], wanted: str) -> tuple[Unit, str]:
+def _find(listing: Listing, wanted: str) -> tuple[Shard, str]:
     by_name, example = [], ""
-    for unit in units:
-        for item in unit.items():
+    for shard in listing:
+        for item in shard.items():
             if item.id == wanted:
-                return unit, item.id
+                return shard, item.id
             name = item.id.rpartition("/")[2]
             if wanted in (name, name.rpartition(".")[0], name[-TAIL:]):
-                by_name.append((unit, item.id))
+                by_name.append((shard, item.id))
             example = example or f"; ids there look like {item.id!r}"
     if len(by_name) > 1:
         raise GpurqaError(f"id={wanted!r} fits {some([name for _, name in by_name])}; give one of them whole")

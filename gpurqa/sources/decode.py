@@ -1,17 +1,23 @@
-"""The bytes of an image file to pixels, by decoders that report damage."""
+"""The bytes of an image file to pixels, by decoders that report damage, and pixels to a PNG file."""
 
+import hashlib
 import io
 import logging
 import struct
-from typing import Any
+import zlib
+from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
-from numpy.typing import NDArray
 
+from gpurqa._core.arrays import MAX_PIXELS, Flags, Pixels
 from gpurqa._core.errors import Status, Unmeasurable
+from gpurqa._core.outputs import SIGNATURE
 
-MAX_PIXELS = 100_000_000
+_PNG_START = 33  # the bytes of a PNG file's signature and header, after which its text may come
+_PNG_TEXT_END = 512
+_FIGURE_MARK = f"tEXtCreator\0{SIGNATURE}".encode()
+_MASK_MARK = b"tEXtComment\0gpurqa: the alpha channel is the object's mask"
 
 # Bits, colours and offset of the BMPs that cameras write. Pillow reads every kind, but is slow to start.
 _PLAIN_BMP = ((8, 0, 1078), (8, 256, 1078), (24, 0, 54))
@@ -21,7 +27,47 @@ for _library in ("imagecodecs", "tifffile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-def decode(data: bytes) -> NDArray[Any]:
+class Image(NamedTuple):
+    """An object's picture, with its mask if the file that holds it says what that is."""
+
+    pixels: Pixels
+    mask: Flags | None = None
+
+    def pixel_hash(self) -> str:
+        """Name the pixels by 64 bits. The letter before them keeps a spreadsheet from seeing a number."""
+        digest = hashlib.sha256(f"{self.pixels.shape}{self.pixels.dtype.char}".encode())
+        digest.update(np.ascontiguousarray(self.pixels).data)
+        return "h" + digest.hexdigest()[:16]
+
+
+class OwnOutput(Exception):
+    """A file among the images is a figure that the package drew, and so is no object."""
+
+
+def read_image(data: bytes) -> Image:
+    """Decode a file, heeding the marks that the package puts in its own PNG files."""
+    if data.find(_FIGURE_MARK, _PNG_START, _PNG_TEXT_END) >= 0:
+        raise OwnOutput
+    pixels = decode(data)
+    if data.find(_MASK_MARK, _PNG_START, _PNG_TEXT_END) >= 0 and pixels.shape[2:] == (4,):
+        return Image(pixels[..., :3], pixels[..., 3] == np.iinfo(pixels.dtype).max)
+    return Image(pixels)
+
+
+def encode_png(image: Image) -> bytes:
+    """Encode unsigned integers. A mask goes into the alpha channel, and a mark in the file says so."""
+    import imagecodecs
+
+    if image.mask is None:
+        return bytes(imagecodecs.png_encode(np.ascontiguousarray(image.pixels), level=3))
+    # Some programs drop the pixels whose alpha is 0.
+    alpha = np.where(image.mask, np.iinfo(image.pixels.dtype).max, 1).astype(image.pixels.dtype)
+    data = encode_png(Image(np.dstack([image.pixels, alpha])))
+    chunk = (len(_MASK_MARK) - 4).to_bytes(4) + _MASK_MARK + zlib.crc32(_MASK_MARK).to_bytes(4)
+    return data[:_PNG_START] + chunk + data[_PNG_START:]
+
+
+def decode(data: bytes) -> Pixels:
     """Decode a PNG, JPEG, BMP or TIFF file, told by its content.
 
     Parameters
@@ -69,13 +115,13 @@ def check_size(height: int, width: int) -> None:
         )
 
 
-def _jpeg(data: bytes) -> NDArray[Any]:
+def _jpeg(data: bytes) -> Pixels:
     height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
     check_size(height, width)
     return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if colours == "Gray" else "RGB", strict=True))
 
 
-def _png(data: bytes) -> NDArray[Any]:
+def _png(data: bytes) -> Pixels:
     import imagecodecs
 
     chunk, width, height = struct.unpack_from(">4sII", data, 12)
@@ -85,7 +131,7 @@ def _png(data: bytes) -> NDArray[Any]:
     return imagecodecs.png_decode(data)
 
 
-def _bmp(data: bytes) -> NDArray[Any]:
+def _bmp(data: bytes) -> Pixels:
     start, header, width, height, bits, packing, colours = struct.unpack_from(
         "<10xIIii2xHI12xI", data.ljust(50)
     )
@@ -103,7 +149,7 @@ def _bmp(data: bytes) -> NDArray[Any]:
     return np.array(image.convert("RGB" if image.mode == "P" else "L") if image.mode in "P1" else image)
 
 
-def _tiff(data: bytes) -> NDArray[Any]:
+def _tiff(data: bytes) -> Pixels:
     import tifffile
     from tifffile import PHOTOMETRIC
 

@@ -3,34 +3,34 @@
 import logging
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
-from itertools import islice, pairwise
-from typing import IO, Any
+from itertools import islice
+from typing import IO
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources import ecotaxa_columns as columns
-from gpurqa.sources.cutting import Cutter, fingerprint
+from gpurqa.sources.delimited import DelimitedText, NoHeader, tidy
 from gpurqa.sources.folders import Folder, Format, Place, Refused
-from gpurqa.sources.images import SUFFIXES, load_image
-from gpurqa.sources.stores import NOT_THERE, SIZE, Files
-from gpurqa.sources.tables import NoHeader, Table, tidy
-from gpurqa.sources.units import Item, Sample, Unit
+from gpurqa.sources.images import IMAGE_SUFFIXES, load_image
+from gpurqa.sources.shards import Item, LabelSource, Reader, Sample, Shard, fingerprint, shard_slices
+from gpurqa.sources.stores import ABSENT, File, Files, as_text
 
-logger = logging.getLogger("gpurqa")
+log = logging.getLogger("gpurqa")
 
 _TABLE_SUFFIXES = (".tsv", ".txt", ".csv")
 _BLOCK_BYTES = 16 * 2**20
 _JOIN = "\0"
 _ELSEWHERE = re.compile(r"/|\.\.(/|$)|[A-Za-z]:/")
 
-_Row = tuple[str, str, Folder | None, Any]
+_Row = tuple[str, str, Folder | None, int | str]
 """An image's rank, its other cells as one string, and its folder and row there, or else none and its name."""
 
 
-def is_table(name: str) -> bool:
+def is_table(path: str) -> bool:
     """Tell whether a file is named as EcoTaxa's tables are."""
-    return name.lower().startswith("ecotaxa") and name.lower().endswith(_TABLE_SUFFIXES)
+    name = path.rpartition("/")[2].lower()
+    return name.startswith("ecotaxa") and name.endswith(_TABLE_SUFFIXES)
 
 
 class Tables(Format):
@@ -41,7 +41,7 @@ class Tables(Format):
         self._listed: set[str] = set()  # folders whose images have gone to other formats
         self._refused: tuple[str, ...] = ()  # folders whose tables cannot be read
 
-    def visit(self, folder: Folder) -> Iterator[Unit]:
+    def visit(self, folder: Folder) -> Iterator[Shard]:
         yield from self._tables(folder)
         for inner in (f"{folder.path}{name}/" for name in folder.folders):
             # Tables in a folder to themselves name images beside it, which must not be listed first.
@@ -49,48 +49,51 @@ class Tables(Format):
                 yield from self._tables(self.place.folder(inner))
         if folder.path.startswith(self._refused):
             # As plain images they would lose their ids, and take predicted classes for labels.
-            folder.claim(folder.unclaimed(*SUFFIXES))
-        elif folder.unclaimed(*SUFFIXES):
+            folder.claim(folder.unclaimed(*IMAGE_SUFFIXES))
+        elif folder.unclaimed(*IMAGE_SUFFIXES):
             self._listed.add(folder.path)
 
-    def _tables(self, folder: Folder) -> Iterator[Unit]:
+    def _tables(self, folder: Folder) -> Iterator[Shard]:
         names = folder.files.names
         rows = folder.claim([row for row in folder.unclaimed(*_TABLE_SUFFIXES) if is_table(names[row])])
         originals = {names[row][:-4] for row in rows if names[row].lower().endswith(".tsv")}
-        for path, facts in folder.files.take(rows, folder.path):
-            if path.lower().endswith(".tsv") or path[len(folder.path) : -4] not in originals:
-                yield from self._table(folder, path, facts)
+        for file in folder.files.take(rows, folder.path):
+            if file.path.lower().endswith(".tsv") or file.path[len(folder.path) : -4] not in originals:
+                yield from self._table(folder, file)
 
-    def _table(self, folder: Folder, path: str, facts: Sequence[int]) -> Iterator[Unit]:
-        images = _Images(self.place, folder.path, self._listed)
+    def _table(self, folder: Folder, file: File) -> Iterator[Shard]:
+        path, images = file.path, _ImageFinder(self.place, folder.path, self._listed)
         try:
-            with self.place.tree.store.reader() as reader, reader.open(path, facts) as file:
-                table = Table(_blocks(file), dict.fromkeys(columns.WANTED, ()), required=1)
+            with self.place.tree.store.reader() as reader, reader.open(file) as opened:
+                table = DelimitedText(_blocks(opened), dict.fromkeys(columns.WANTED, ()), required=1)
                 if "img_file_name" not in table.present:
-                    logger.warning("%s names no images, and is left out.", self.place.name(path))
+                    log.warning("%s names no images, and is left out.", self.place.name(path))
                     return
                 objects = _objects(table, images)
         except GpurqaError as error:
             if isinstance(error, NoHeader) and not path.lower().endswith(".tsv"):
-                logger.warning("%s is left out: %s.", self.place.name(path), error)
+                log.warning("%s is left out: %s.", self.place.name(path), error)
                 return
             self._refused += (folder.path,)
             status = error.status if isinstance(error, Unmeasurable) else Status.UNREADABLE
             yield Refused(self.place, path, Unmeasurable(status, f"{error}; its images are left out"))
             return
-        yield from self._units(self.place.name(path), objects)
+        yield from self._shards(self.place.name(path), folder.path, objects)
 
-    def _units(self, source: str, objects: dict[str, _Row]) -> Iterator[Unit]:
+    def _shards(self, source: str, home: str, objects: dict[str, _Row]) -> Iterator[Shard]:
         @cache
         def sample(cells: str) -> Sample | None:
             return columns.sample(list(map(tidy, cells.split(_JOIN))), self.place, source)
 
-        sizes = (
-            folder.files.facts.item(row, SIZE) if folder else 0 for _, _, folder, row in objects.values()
-        )
+        sizes = [_image_file(row).size for row in objects.values()]
         remaining = iter(objects.items())
-        for start, stop in pairwise(sorted({0, *Cutter().cuts(objects, sizes), len(objects)})):
-            yield Objects(source, self.place, list(islice(remaining, stop - start)), sample)
+        for part in shard_slices(objects, sizes):
+            yield Objects(source, self.place, home, list(islice(remaining, part.stop - part.start)), sample)
+
+
+def _image_file(row: _Row) -> File:
+    *_, folder, image = row
+    return folder.files.file(image, folder.path) if folder and isinstance(image, int) else File(str(image))
 
 
 def _blocks(file: IO[bytes]) -> Iterator[bytes]:
@@ -101,7 +104,7 @@ def _blocks(file: IO[bytes]) -> Iterator[bytes]:
         yield block + rest
 
 
-def _objects(table: Table, images: "_Images") -> dict[str, _Row]:
+def _objects(table: DelimitedText, images: "_ImageFinder") -> dict[str, _Row]:
     """Give each object's row of lowest rank, in the order of first mention."""
     objects: dict[str, _Row] = {}
     shared = lru_cache(4096)(_JOIN.join)  # most rows differ only in their ids and images
@@ -115,7 +118,7 @@ def _objects(table: Table, images: "_Images") -> dict[str, _Row]:
     return objects
 
 
-class _Images:
+class _ImageFinder:
     """Finds the images that a table in the folder `home` names."""
 
     def __init__(self, place: Place, home: str, listed: set[str]) -> None:
@@ -123,7 +126,7 @@ class _Images:
         self._folders: dict[str, Folder | None] = {}
         self._lower_case: dict[str, dict[str, int]] = {}
 
-    def claim(self, written: str) -> tuple[Folder | None, Any]:
+    def claim(self, written: str) -> tuple[Folder | None, int | str]:
         """Keep other formats from listing an image. Give its folder and row, or none and its name."""
         written = tidy(written).replace("\\", "/")
         cut = written.rfind("/") + 1
@@ -162,24 +165,22 @@ class _Images:
         return self._place.folder(found)
 
 
-class Objects(Unit):
+class Objects(Shard):
     """A run of a table's objects, with their own rows, so that no worker reads the table."""
 
     def __init__(
         self,
         source: str,
         place: Place,
+        home: str,
         objects: list[tuple[str, _Row]],
         sample: Callable[[str], Sample | None],
     ) -> None:
         self.source, self._store, self.count = source, place.tree.store, len(objects)
         self._ids = [name for name, _ in objects]
         self._cells = [row[1] for _, row in objects]
-        images = [row[2:] for _, row in objects]
-        self._files = Files.of(
-            [folder.path + folder.files.names[row] if folder else row for folder, row in images],
-            [folder.files.facts[row].tolist() if folder else NOT_THERE for folder, row in images],
-        )
+        self._home, self._files = home, Files.of(_image_file(row) for _, row in objects)
+        self.size_bytes = int(self._files.sizes.sum())
         self._samples = {
             cells: sample(cells.split(_JOIN, columns.OWN_CELLS)[-1]) for cells in dict.fromkeys(self._cells)
         }
@@ -194,8 +195,15 @@ class Objects(Unit):
             for cells, sample in self._samples.items()
         }
         with self._store.reader() as reader:
-            for name, cells, (path, facts) in zip(self._ids, self._cells, self._files, strict=True):
+            for name, cells, file in zip(self._ids, self._cells, self._files, strict=True):
                 label, metadata = described[cells]
-                yield Item(name, label, partial(load_image, reader, path, facts), metadata)
+                load, source = partial(load_image, reader, file), LabelSource.ECOTAXA if label else None
+                yield Item(name, load, f"{Reader.ECOTAXA}:{self._from_table(file)}", metadata, label, source)
         for fault in faults.values():
-            logger.warning("%s: %s, and is left empty.", self.source, fault)
+            log.warning("%s: %s, and is left empty.", self.source, fault)
+
+    def _from_table(self, file: File) -> str:
+        """Spell an image's path from the folder of the table."""
+        if file.size == ABSENT or file.path.startswith(self._home):
+            return as_text(file.path.removeprefix(self._home))
+        return "../" * self._home.count("/") + as_text(file.path)

@@ -7,12 +7,12 @@ from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 
+from gpurqa.sources.delimited import column_key
 from gpurqa.sources.folders import Place
-from gpurqa.sources.tables import column_key
-from gpurqa.sources.units import Sample
+from gpurqa.sources.shards import Sample
 from gpurqa.sources.values import is_blank, moment, number
 
-logger = logging.getLogger("gpurqa")
+log = logging.getLogger("gpurqa")
 
 _NUMBERS = ("object_depth_min", "object_depth_max", "object_lat", "object_lon")
 _OF_OBJECT = (
@@ -52,14 +52,15 @@ def rank(text: str) -> float:
 def sample(cells: Sequence[str], place: Place, source: str) -> Sample | None:
     """Make a sample from the cells of `WANTED` from `sample_id` on.
 
-    Acquisitions of one sample that have their own volume or fraction are counted apart, so each after
-    the first is named `sample_id (acq_id)`. Quantities with no name take the table's.
+    The subsampled acquisitions of one net are its size fractions. Acquisitions that each imaged a volume of
+    their own are samples, and each after the first is named `sample_id (acq_id)`. Quantities with no name
+    take the table's.
     """
     name, acquisition, *texts = cells
     faults: dict[str, str] = {}
     quantities = [_number(*pair, faults) for pair in zip(_QUANTITIES, texts, strict=True)]
     for fault in faults.values():
-        logger.warning("%s: %s, and is left empty.", source, fault)
+        log.warning("%s: %s, and is left empty.", source, fault)
     imaged, filtered, parts, microns, millimetres = (
         each if each and 0 < each < 1e12 else None for each in quantities
     )
@@ -68,9 +69,18 @@ def sample(cells: Sequence[str], place: Place, source: str) -> Sample | None:
     pixel_size = microns or (round(millimetres * 1e3, 9) if millimetres else None)
     if not (name or volume or fraction or pixel_size):
         return None
-    identity = (acquisition if volume or fraction else "", volume, fraction, pixel_size)
-    name = place.sample_name(name or acquisition or source.rpartition("/")[2][:-4], identity, acquisition)
-    return Sample(name, volume, fraction, pixel_size)
+    name = name or acquisition or source.rpartition("/")[2][:-4]
+    if imaged or not fraction:
+        name = place.sample_name(
+            name, (acquisition if volume else "", volume, fraction, pixel_size), acquisition
+        )
+        return Sample(name, volume, fraction, pixel_size)
+    net = place.sample_name(name, ("a net", volume), acquisition)
+    sieve = "" if acquisition == name else acquisition
+    size_fraction = (
+        place.sample_name(f"{net}/{sieve}", (fraction, pixel_size)).removeprefix(f"{net}/").strip()
+    )
+    return Sample(net, volume, fraction, pixel_size, size_fraction=size_fraction or None)
 
 
 def describe(
@@ -83,6 +93,7 @@ def describe(
     depths = [depth for depth in (top, bottom) if depth is not None]
     return (category or None) if status == "validated" else None, {
         "sample": sample and sample.name,
+        "size_fraction": sample and sample.size_fraction,
         "time": _time(date, time, faults),
         "depth_m": sum(depths) / len(depths) if depths else None,
         "latitude": latitude,

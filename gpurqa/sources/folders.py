@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
 from typing import NoReturn
@@ -10,9 +11,8 @@ from typing import NoReturn
 import numpy as np
 
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa.sources.cutting import fingerprint
+from gpurqa.sources.shards import Item, Shard, fingerprint
 from gpurqa.sources.stores import Files, Tree, as_text
-from gpurqa.sources.units import Item, Unit
 
 
 class Folder:
@@ -43,6 +43,18 @@ class Folder:
         return rows
 
 
+@dataclass
+class Findings:
+    """What a whole listing has come across so far."""
+
+    samples: dict[str, object] = field(default_factory=dict)
+    """Each sample's name, with what tells it from others of that name."""
+    classes: dict[str, str] = field(default_factory=dict)
+    """The first spelling of each folder's name, by `fold_name`."""
+    empty_folders: list[str] = field(default_factory=list)
+    """The whole paths of the folders that have no data, at any depth. Each may be an empty sample."""
+
+
 class Place:
     """A tree, and where it stands in its source.
 
@@ -50,14 +62,12 @@ class Place:
     ----------
     source
         The absolute path that the user's source is known by.
-    samples
-        The names of the whole listing's samples so far, each with what tells it from others of that name.
     prefix
         The path from there to the tree, which is empty unless the tree is a zip within the source.
     """
 
-    def __init__(self, tree: Tree, source: str, samples: dict[str, object], prefix: str = "") -> None:
-        self.tree, self.source, self.samples, self.prefix = tree, source, samples, prefix
+    def __init__(self, tree: Tree, source: str, findings: Findings, prefix: str = "") -> None:
+        self.tree, self.source, self.findings, self.prefix = tree, source, findings, prefix
         self.ahead: dict[str, Folder] = {}
         """Folders that have been opened but not yet listed."""
 
@@ -71,7 +81,7 @@ class Place:
         """Give a sample its own name, or if a different sample has that, the name with a detail or number."""
         details = chain([detail] if detail else [], count(2))
         names = chain([name], (f"{name} ({each})" for each in details))
-        return next(each for each in names if self.samples.setdefault(each, identity) == identity)
+        return next(each for each in names if self.findings.samples.setdefault(each, identity) == identity)
 
     def name(self, path: str) -> str:
         """Give the whole path of a file, for a message or a `source` column."""
@@ -79,21 +89,21 @@ class Place:
 
 
 class Format(ABC):
-    """Finds one format's units in the folders of one tree, which it is shown from the top down."""
+    """Finds one format's shards in the folders of one tree, which it is shown from the top down."""
 
     def __init__(self, place: Place) -> None:
         self.place = place
 
     @abstractmethod
-    def visit(self, folder: Folder) -> Iterator[Unit]:
-        """Claim this format's files in a folder, and yield the units that are complete."""
+    def visit(self, folder: Folder) -> Iterator[Shard]:
+        """Claim this format's files in a folder, and yield the shards that are complete."""
 
-    def finish(self) -> Iterator[Unit]:
+    def finish(self) -> Iterator[Shard]:
         """Yield what was held back in case the next folder added to it."""
         yield from ()
 
 
-class Refused(Unit):
+class Refused(Shard):
     """A zip or table whose objects cannot be named. It is one row, so that it is not lost unseen."""
 
     count = 1
@@ -104,7 +114,7 @@ class Refused(Unit):
         self.fingerprint = fingerprint("refused", self.message, fault.status)
 
     def items(self) -> Iterator[Item]:
-        yield Item(self._id, None, partial(fail, self._fault.status, self.message), {})
+        yield Item(self._id, partial(fail, self._fault.status, self.message), None, {})
 
 
 def fail(status: Status, reason: str) -> NoReturn:

@@ -2,24 +2,23 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import IO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Bytes
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa.sources.cutting import fingerprint
-from gpurqa.sources.decode import check_size
+from gpurqa.sources.decode import Image, check_size
 from gpurqa.sources.folders import Folder, Format, Place, Refused, fail
-from gpurqa.sources.stores import ABSENT, NOT_THERE, SIZE, Files, Reader, as_text, read_error
-from gpurqa.sources.units import Item, Sample, Unit
+from gpurqa.sources.shards import Item, Reader, Sample, Shard, fingerprint
+from gpurqa.sources.stores import ABSENT, File, FileReader, Files, as_text, read_error
 from gpurqa.sources.values import number
 
-logger = logging.getLogger("gpurqa")
+log = logging.getLogger("gpurqa")
 
 SUFFIXES = (".adc", ".hdr", ".roi")
 BIN = re.compile(r"D(\d{8}T\d{6})_IFCB\d+|IFCB\d+_(\d{4}_\d{3}_\d{6})", re.IGNORECASE)
@@ -52,13 +51,11 @@ class Region(NamedTuple):
 class Bins(Format):
     """Files named as bins are, and any other .adc that has a .roi beside it."""
 
-    def visit(self, folder: Folder) -> Iterator[Unit]:
+    def visit(self, folder: Folder) -> Iterator[Shard]:
         for row in folder.claim(
             [row for row in folder.unclaimed(".zip") if _is_blobs(folder.files.names[row])]
         ):
-            logger.info(
-                "%s holds masks, not objects.", self.place.name(folder.path + folder.files.names[row])
-            )
+            log.info("%s holds masks, not objects.", self.place.name(folder.path + folder.files.names[row]))
         bins: dict[str, dict[str, int]] = {}
         for row in folder.unclaimed(*SUFFIXES):
             name = folder.files.names[row]
@@ -66,30 +63,35 @@ class Bins(Format):
         for name, rows in bins.items():
             if BIN.search(name) or {".adc", ".roi"} <= rows.keys():
                 folder.claim(list(rows.values()))
-                files = {suffix: folder.files.take([row], folder.path) for suffix, row in rows.items()}
+                files = {suffix: folder.files.file(row, folder.path) for suffix, row in rows.items()}
                 yield self._bin(folder.path + name, files)
 
-    def _bin(self, path: str, files: dict[str, Files]) -> Unit:
-        adc, hdr, roi = (files.get(end, Files.of([path + end], NOT_THERE)) for end in SUFFIXES)
+    def _bin(self, path: str, files: dict[str, File]) -> Shard:
+        adc, hdr, roi = (files.get(end, File(path + end)) for end in SUFFIXES)
         # Such a bin must not pass for an empty sample.
-        if adc.facts[0, SIZE] == ABSENT:
+        if adc.size == ABSENT:
             return Refused(self.place, path, Unmeasurable(Status.MISSING, "the bin has no .adc file"))
-        if adc.facts[0, SIZE] == 0 and roi.facts[0, SIZE] > 2:
+        if adc.size == 0 and roi.size > 2:
             return Refused(self.place, path, Unmeasurable(Status.DAMAGED, "the bin's .adc file is empty"))
-        if roi.facts[0, SIZE] == ABSENT:
-            logger.warning("%s has no .roi file, so its images are missing.", self.place.name(path))
+        if roi.size == ABSENT:
+            log.warning("%s has no .roi file, so its images are missing.", self.place.name(path))
         header = b""
         try:
             with self.place.tree.store.reader() as reader:
-                header = reader.read(*next(iter(hdr)))
+                header = reader.read(hdr)
         except Unmeasurable as fault:
             if fault.status is Status.READ_ERROR:
                 return Refused(self.place, path, fault)
-            logger.warning("%s has no usable header, and so no volume: %s.", self.place.name(path), fault)
+            log.warning("%s has no usable header, and so no volume: %s.", self.place.name(path), fault)
         sample = _sample(as_text(path.rpartition("/")[2]), header)
-        if self.place.samples.setdefault(sample.name, self.place.name(path)) != self.place.name(path):
-            logger.warning("%s is a second copy of its bin. Both are listed.", self.place.name(path))
-        return Bin(self.place, path, Files.join([adc, roi]), sample)
+        if self.place.findings.samples.setdefault(sample.name, self.place.name(path)) != self.place.name(
+            path
+        ):
+            log.warning(
+                "%s is a second copy of its bin. Both are listed, and it is counted once.",
+                self.place.name(path),
+            )
+        return Bin(self.place, path, adc, roi, sample)
 
 
 def _is_blobs(name: str) -> bool:
@@ -112,7 +114,7 @@ def _sample(name: str, header: bytes) -> Sample:
     if run is not None and inhibited is not None and run > inhibited >= 0:
         volume = _ML_PER_MINUTE * (run - inhibited) / 60
     elif b"runtime" in fields:
-        logger.warning("The header of %s has no usable runTime and inhibitTime, and so no volume.", name)
+        log.warning("The header of %s has no usable runTime and inhibitTime, and so no volume.", name)
     latitude, longitude = field(b"gpslatitude", b"latitude"), field(b"gpslongitude", b"longitude")
     if latitude is None or longitude is None or abs(latitude) > 90 or latitude == longitude == 0:
         latitude = longitude = None
@@ -127,17 +129,17 @@ def _start(name: str) -> str | None:
     return None
 
 
-class Bin(Unit):
+class Bin(Shard):
     """One bin, which is one sample."""
 
-    def __init__(self, place: Place, path: str, files: Files, sample: Sample) -> None:
-        self.source, self._store, self._files = place.name(path), place.tree.store, files
+    def __init__(self, place: Place, path: str, adc: File, roi: File, sample: Sample) -> None:
+        self.source, self._store, self._adc, self._roi = place.name(path), place.tree.store, adc, roi
         self.samples = (sample,)
-        self.count = -(-int(files.facts[0, SIZE]) // _LINE_BYTES)
-        self.fingerprint = fingerprint(self.source, files.state(), repr(sample))
+        self.count, self.size_bytes = -(-adc.size // _LINE_BYTES), roi.size
+        self.fingerprint = fingerprint(self.source, Files.of([adc, roi]).state(), repr(sample))
 
     def items(self) -> Iterator[Item]:
-        (sample,), (adc, roi) = self.samples, self._files
+        [sample] = self.samples
         metadata = {
             "sample": sample.name,
             "time": sample.time and datetime.fromisoformat(sample.time),
@@ -146,15 +148,20 @@ class Bin(Unit):
         }
         with self._store.reader() as reader, ExitStack() as opened:
             try:
-                lines = reader.read(*adc).splitlines()
+                lines = reader.read(self._adc).splitlines()
             except Unmeasurable as fault:
-                yield Item(
-                    sample.name, None, partial(fail, fault.status, f"{self.source}: {fault}"), metadata
-                )
+                load = partial(fail, fault.status, f"{self.source}: {fault}")
+                yield Item(sample.name, load, f"{Reader.IFCB}:", metadata)
                 return
-            pixels = _Pixels(reader, *roi, opened)
+            roi = RoiFile(reader, self._roi, opened)
             for line, regions in _objects(lines, _is_old(sample.name, lines)):
-                yield Item(f"{sample.name}_{line:05d}", None, partial(pixels.load, regions), metadata)
+                locator = f"{Reader.IFCB}:" + ";".join(" ".join(map(str, region)) for region in regions)
+                yield Item(f"{sample.name}_{line:05d}", partial(roi.load, regions), locator, metadata)
+
+
+def regions_of(place: str) -> list[Region]:
+    """Read the regions in a locator."""
+    return [Region(*map(int, region.split())) for region in place.split(";") if region]
 
 
 def _is_old(name: str, lines: list[bytes]) -> bool:
@@ -192,20 +199,21 @@ def _region(fields: list[bytes]) -> Region | None:
     return region if 0 in region[2:4] or (min(region[2:]) >= 0 and max(map(abs, region)) < 2**48) else None
 
 
-class _Pixels:
+class RoiFile:
     """A .roi file, opened when it is first needed."""
 
-    def __init__(self, reader: Reader, path: str, facts: Sequence[int], opened: ExitStack) -> None:
-        self._open: Callable[[], IO[bytes]] = lambda: opened.enter_context(reader.open(path, facts))
-        self._size = facts[SIZE]
+    def __init__(self, reader: FileReader, file: File, opened: ExitStack) -> None:
+        self._open: Callable[[], IO[bytes]] = lambda: opened.enter_context(reader.open(file))
+        self._size = file.size
         self._file: IO[bytes] | Unmeasurable | None = None
 
-    def load(self, regions: list[Region]) -> NDArray[np.uint8]:
+    def load(self, regions: list[Region]) -> Image:
+        """Read one object's regions."""
         if not regions:
             raise Unmeasurable(Status.DAMAGED, "its line in the .adc file is malformed")
-        return self._read(regions[0]) if len(regions) == 1 else self._stitch(regions)
+        return Image(self._read(regions[0]) if len(regions) == 1 else self._stitch(regions))
 
-    def _read(self, region: Region) -> NDArray[np.uint8]:
+    def _read(self, region: Region) -> Bytes:
         if self._file is None:
             try:
                 self._file = self._open()
@@ -226,7 +234,7 @@ class _Pixels:
             raise Unmeasurable(Status.READ_ERROR, "the .roi file has changed since it was listed")
         return np.frombuffer(data, np.uint8).reshape(region.height, region.width)
 
-    def _stitch(self, regions: list[Region]) -> NDArray[np.uint8]:
+    def _stitch(self, regions: list[Region]) -> Bytes:
         """Lay images where the camera saw them. Gaps take the median of the pixels along their edges."""
         left, top = min(region.x for region in regions), min(region.y for region in regions)
         height = max(region.y + region.height for region in regions) - top

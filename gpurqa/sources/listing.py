@@ -1,72 +1,132 @@
-"""From what the user names as a source to a stream of units, in a fixed order."""
+"""From what the user names as a source to a stream of shards, in a fixed order."""
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
-from itertools import chain, groupby
+from itertools import accumulate, chain, groupby
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias, cast
 
-from numpy.typing import NDArray
-
-from gpurqa._core.errors import GpurqaError, Unmeasurable
+from gpurqa._core.errors import GpurqaError, Unmeasurable, counted
+from gpurqa._core.outputs import LITTER, PathLike, as_path
 from gpurqa.sources import crops, ecotaxa, ifcb, images, loki
 from gpurqa.sources.decode import is_image
-from gpurqa.sources.folders import Folder, Format, Place, Refused
-from gpurqa.sources.stores import DiskTree, Tree, as_path, as_text
-from gpurqa.sources.units import Unit
-from gpurqa.sources.zip_index import ZipTree
-from gpurqa.sources.zips import Zip
+from gpurqa.sources.folders import Findings, Folder, Format, Place, Refused
+from gpurqa.sources.images import IMAGE_SUFFIXES
+from gpurqa.sources.shards import Shard
+from gpurqa.sources.stores import DiskTree, Files, Tree, as_text
+from gpurqa.sources.zips import Zip, ZipTree
 
-logger = logging.getLogger("gpurqa")
+log = logging.getLogger("gpurqa")
 
-PathLike = str | os.PathLike[str]
-Source = PathLike | Iterable[PathLike] | NDArray[Any] | Iterable[NDArray[Any]]
+Source: TypeAlias = PathLike | Iterable[PathLike] | images.Arrays
+"""Folders, zips, images, EcoTaxa tables or files of IFCB bins; or images in memory."""
 
 FORMATS: tuple[type[Format], ...] = (crops.Detections, ecotaxa.Tables, ifcb.Bins, loki.Hauls, images.Images)
 """Every format, in the order in which they may claim a folder's files."""
+_NOTES = (".txt", ".md", ".log", ".json", ".xml", *LITTER)
+"""A folder with only such files is empty. Any other file may hold objects that cannot be read."""
 
 
-def list_units(source: Source, masks: object = None) -> Iterator[Unit]:
-    """List a source's units of work, without decoding any image.
+class Listing:
+    """A source's shards. Each pass makes them as they are asked for, in the same order, and decodes nothing.
 
     Parameters
     ----------
     source
-        A path, several paths, or a sequence of image arrays. A path is a folder, a zip, an image, an
-        EcoTaxa table or a file of an IFCB bin.
+        A path, several paths, or a sequence of image arrays.
     masks
-        The user's masks. If they are a folder or zip within the source, its image files are not objects.
-
-    Returns
-    -------
-    iterator of Unit
-        Made as they are asked for. The same input gives the same units in the same order.
+        The folder or zip of the user's masks. If it lies within the source, its image files are not objects.
 
     Raises
     ------
     GpurqaError
-        At once, if a path is missing or holds nothing that can be read. Later, if a folder cannot be listed.
+        Here, if a path is missing. As a pass starts, if a path holds nothing that can be read. Later, if a
+        folder cannot be listed.
     """
-    if isinstance(source, str | os.PathLike):
-        source = [source]
-    if not isinstance(source, Iterable):
-        raise GpurqaError(f"A source is a path, several paths or a sequence of arrays, not {source!r}.")
-    given: Any = source if getattr(source, "ndim", 1) != 1 else list(source)
-    if isinstance(given, list) and not given:
-        raise GpurqaError("No source was given: the list of paths or images is empty.")
-    if not isinstance(given, list) or not any(isinstance(each, str | os.PathLike) for each in given):
-        return images.array_units(images.as_images(given))
-    paths = _distinct(_readable([existing_path(each) for each in given]))
-    shelf = _masks_within(paths, masks)
-    (name, first), *others = _listers(paths, shelf)
-    samples: dict[str, object] = {}
-    units = first(samples) if name == shelf else _not_empty(name, first(samples))
-    for other_name, other in others:  # listed afresh in their turn, since a zip's index takes memory
-        if other_name != shelf:
-            _not_empty(other_name, other({}))
-    return _reported(chain(units, chain.from_iterable(other(samples) for _, other in others)))
+
+    def __init__(self, source: Source, masks: Path | None = None) -> None:
+        if isinstance(source, str | os.PathLike):
+            source = [source]
+        if not isinstance(source, Iterable):
+            raise GpurqaError(f"A source is a path, several paths or a sequence of arrays, not {source!r}.")
+        given = source if getattr(source, "ndim", 1) != 1 else list(source)
+        if isinstance(given, list) and not given:
+            raise GpurqaError("No source was given: the list of paths or images is empty.")
+        named = isinstance(given, list) and any(isinstance(each, str | os.PathLike) for each in given)
+        self.paths = _distinct(_readable([existing_path(each) for each in given])) if named else []
+        self.arrays = [] if named else images.as_images(cast(images.Arrays, given))
+        # Images may also be their own masks.
+        is_within = masks and self.paths != [masks] and any(map(masks.is_relative_to, self.paths))
+        self._masks = _spelt(masks) if masks and is_within else None
+        self.findings = Findings()
+        """What the latest pass has come across."""
+
+    def __iter__(self) -> Iterator[Shard]:
+        if not self.paths:
+            return images.array_shards(self.arrays)
+        self.findings = findings = Findings()
+        (first_name, first), *others = self._listers()
+        shards = first(findings) if first_name == self._masks else _not_empty(first_name, first(findings))
+        for name, other in others:  # listed afresh in their turn, since a zip's index takes memory
+            if name != self._masks:
+                _not_empty(name, other(Findings()))
+        return _reported(chain(shards, chain.from_iterable(other(findings) for _, other in others)))
+
+    def _listers(self) -> Iterator[tuple[str, Callable[[Findings], Iterator[Shard]]]]:
+        """Yield each source's name, and a function that lists it. Loose files of one folder go together."""
+        for folder, group in groupby(self.paths, lambda path: None if is_tree(path) else path.parent):
+            if folder is None:
+                yield from ((_spelt(path), partial(self._list_tree, path)) for path in group)
+            else:
+                names = [path.name for path in group]
+                yield _spelt(folder / names[0]), partial(_list_files, folder, names)
+
+    def _list_tree(self, path: Path, findings: Findings) -> Iterator[Shard]:
+        return self._walk(Place(open_tree(path), _spelt(path), findings))
+
+    def _walk(self, place: Place) -> Generator[Shard, None, bool]:
+        """Show every folder to every format, from the top down and in order of name, and enter the zips.
+
+        Say at the end whether the tree has any data.
+        """
+        formats = [kind(place) for kind in FORMATS]
+        top = place.folder("")
+        if isinstance(place.tree, ZipTree) and len(top.folders) == 1 and not top.unclaimed(*IMAGE_SUFFIXES):
+            wrapper = place.folder(top.folders[0] + "/")
+            wrapper.is_class = not wrapper.folders
+        waiting, empty = [""], dict[str, None]()
+        while waiting:
+            folder = place.folder(waiting.pop())
+            if self._masks and place.name(folder.path).startswith(f"{self._masks}/"):
+                folder.claim(folder.unclaimed(*IMAGE_SUFFIXES))
+            for found in formats:
+                yield from found.visit(folder)
+            del place.ahead[folder.path]
+            has_data = not all(name.lower().endswith((*_NOTES, ".zip")) for name in folder.files.names)
+            for file in folder.files.take(folder.unclaimed(".zip"), folder.path):
+                has_data |= yield from self._enter(place, Zip(place.tree.store, file))
+            empty[folder.path] = None
+            for above in accumulate(["", *folder.path.split("/")[:-1]], "{}{}/".format) if has_data else ():
+                empty.pop(above, None)
+            waiting += [f"{folder.path}{name}/" for name in reversed(folder.folders)]
+        for found in formats:
+            yield from found.finish()
+        place.findings.empty_folders += [place.name(path).rstrip("/") for path in empty]
+        return "" not in empty
+
+    def _enter(self, place: Place, archive: Zip) -> Generator[Shard, None, bool]:
+        path = archive.file.path
+        try:
+            tree = ZipTree(archive, place.tree)
+        except Unmeasurable as fault:
+            yield Refused(place, path, fault)
+            return True
+        if tree.is_own_output:
+            log.info("%s is an export of gpurqa's, and is read only if it is named.", place.name(path))
+            return True
+        return (yield from self._walk(Place(tree, place.source, place.findings, f"{place.prefix}{path}/")))
 
 
 def existing_path(given: object) -> Path:
@@ -89,9 +149,8 @@ def open_tree(path: Path) -> Tree:
     if path.is_dir():
         return DiskTree(path)
     disk = DiskTree(path.parent)
-    [(name, facts)] = disk.files([path.name])
     try:
-        return ZipTree(Zip(disk.store, name, tuple(facts)))
+        return ZipTree(Zip(disk.store, disk.file(path.name)))
     except Unmeasurable as fault:
         raise GpurqaError(f"{_spelt(path)}: {fault}.") from None
 
@@ -99,7 +158,7 @@ def open_tree(path: Path) -> Tree:
 def is_tree(path: Path) -> bool:
     """Tell whether a path is a folder or a zip."""
     suffix = path.suffix.lower()
-    return path.is_dir() or suffix == ".zip" or (suffix not in images.SUFFIXES and _head(path) == b"PK\3\4")
+    return path.is_dir() or suffix == ".zip" or (suffix not in IMAGE_SUFFIXES and _head(path) == b"PK\3\4")
 
 
 def _head(path: Path) -> bytes:
@@ -120,7 +179,9 @@ def _readable(paths: list[Path]) -> Iterator[Path]:
     if len(strays) == len(paths):
         raise GpurqaError(f"{_spelt(paths[0])} is not an image, a zip, an EcoTaxa table or an IFCB file.")
     if strays:
-        logger.warning("Left out %s files of no known format, such as %s.", len(strays), _spelt(strays[0]))
+        log.warning(
+            "Left out %s of no known format, such as %s.", counted(len(strays), "file"), _spelt(strays[0])
+        )
     left_out = set(strays)
     folders = {path.parent for path in paths if path.is_dir()}
     for path in paths:
@@ -134,7 +195,7 @@ def _readable(paths: list[Path]) -> Iterator[Path]:
 
 
 def _is_known(path: Path) -> bool:
-    if path.suffix.lower() in (*images.SUFFIXES, *ifcb.SUFFIXES) or ecotaxa.is_table(path.name):
+    if path.suffix.lower() in (*IMAGE_SUFFIXES, *ifcb.SUFFIXES) or ecotaxa.is_table(path.name):
         return not path.name.startswith("._")
     return is_tree(path) or is_image(_head(path))
 
@@ -149,35 +210,11 @@ def _distinct(paths: Iterable[Path]) -> list[Path]:
     return [path for path in unique if path == path.parent or not inside[path.parent]]
 
 
-def _masks_within(paths: list[Path], masks: object) -> str | None:
-    """Spell the masks' path if it is a part of the source. Images may also be their own masks."""
-    if not isinstance(masks, str | os.PathLike):
-        return None
-    path = existing_path(masks)
-    return _spelt(path) if paths != [path] and any(map(path.is_relative_to, paths)) else None
-
-
-def _listers(
-    paths: list[Path], shelf: str | None
-) -> Iterator[tuple[str, Callable[[dict[str, object]], Iterator[Unit]]]]:
-    """Yield each source's name, and a function that lists it. Loose files of one folder go together."""
-    for folder, group in groupby(paths, lambda path: None if is_tree(path) else path.parent):
-        if folder is None:
-            yield from ((_spelt(path), partial(_list_tree, path, shelf)) for path in group)
-        else:
-            names = [path.name for path in group]
-            yield _spelt(folder / names[0]), partial(_list_files, folder, names)
-
-
-def _list_tree(path: Path, shelf: str | None, samples: dict[str, object]) -> Iterator[Unit]:
-    return _walk(Place(open_tree(path), _spelt(path), samples), shelf)
-
-
-def _list_files(root: Path, names: list[str], samples: dict[str, object]) -> Iterator[Unit]:
+def _list_files(root: Path, names: list[str], findings: Findings) -> Iterator[Shard]:
     """List some files of a folder. Plain images keep the order in which they were given."""
     tree = DiskTree(root)
-    place = Place(tree, _spelt(root), samples)
-    given = Folder("", tree.files(names), [])
+    place = Place(tree, _spelt(root), findings)
+    given = Folder("", Files.of(map(tree.file, names)), [])
     plain = images.Images(place)
     for found in (kind(place) for kind in FORMATS if kind is not images.Images):
         yield from found.visit(given)
@@ -189,51 +226,20 @@ def _list_files(root: Path, names: list[str], samples: dict[str, object]) -> Ite
     yield from plain.finish()
 
 
-def _walk(place: Place, shelf: str | None) -> Iterator[Unit]:
-    """Show every folder to every format, from the top down and in order of name, and enter the zips."""
-    formats = [kind(place) for kind in FORMATS]
-    top = place.folder("")
-    if isinstance(place.tree, ZipTree) and len(top.folders) == 1 and not top.unclaimed(*images.SUFFIXES):
-        wrapper = place.folder(top.folders[0] + "/")
-        wrapper.is_class = not wrapper.folders
-    waiting = [""]
-    while waiting:
-        folder = place.folder(waiting.pop())
-        if shelf and place.name(folder.path).startswith(f"{shelf}/"):
-            folder.claim(folder.unclaimed(*images.SUFFIXES))
-        for found in formats:
-            yield from found.visit(folder)
-        del place.ahead[folder.path]
-        for path, facts in folder.files.take(folder.unclaimed(".zip"), folder.path):
-            yield from _enter(place, Zip(place.tree.store, path, tuple(facts)), shelf)
-        waiting += [f"{folder.path}{name}/" for name in reversed(folder.folders)]
-    for found in formats:
-        yield from found.finish()
-
-
-def _enter(place: Place, archive: Zip, shelf: str | None) -> Iterator[Unit]:
-    try:
-        tree = ZipTree(archive, place.tree)
-    except Unmeasurable as fault:
-        yield Refused(place, archive.path, fault)
-    else:
-        yield from _walk(Place(tree, place.source, place.samples, f"{place.prefix}{archive.path}/"), shelf)
-
-
-def _not_empty(name: str, units: Iterator[Unit]) -> Iterator[Unit]:
-    """Look ahead as far as the first unit that is not a refusal."""
+def _not_empty(name: str, shards: Iterator[Shard]) -> Iterator[Shard]:
+    """Look ahead as far as the first shard that is not a refusal."""
     refused: list[Refused] = []
-    for unit in units:
-        if not isinstance(unit, Refused):
-            return chain(refused, [unit], units)
-        refused.append(unit)
+    for shard in shards:
+        if not isinstance(shard, Refused):
+            return chain(refused, [shard], shards)
+        refused.append(shard)
     if refused:
         raise GpurqaError(f"{refused[0].message}.")
     raise GpurqaError(f"Found no images, EcoTaxa objects, IFCB bins or LOKI pictures in {name}.")
 
 
-def _reported(units: Iterator[Unit]) -> Iterator[Unit]:
-    for unit in units:
-        if isinstance(unit, Refused):
-            logger.warning("%s.", unit.message)
-        yield unit
+def _reported(shards: Iterator[Shard]) -> Iterator[Shard]:
+    for shard in shards:
+        if isinstance(shard, Refused):
+            log.warning("%s.", shard.message)
+        yield shard

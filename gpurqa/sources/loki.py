@@ -10,14 +10,13 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa.sources.cutting import fingerprint
 from gpurqa.sources.folders import Folder, Place, fail
-from gpurqa.sources.images import SUFFIXES, Images, ImageUnit
-from gpurqa.sources.stores import NONE, Files, Reader, as_text
-from gpurqa.sources.units import Item, Sample, Unit
+from gpurqa.sources.images import IMAGE_SUFFIXES, Images, ImageShard
+from gpurqa.sources.shards import Item, Sample, Shard, fingerprint
+from gpurqa.sources.stores import NO_FILES, File, FileReader, Files, as_text
 from gpurqa.sources.values import number
 
-logger = logging.getLogger("gpurqa")
+log = logging.getLogger("gpurqa")
 
 MAX_GAP_SECONDS = 600
 """A record further than this from a picture says nothing about it."""
@@ -60,7 +59,9 @@ class _Haul:
                 timed.append((time, row))
         timed.sort()
         self._times = [time for time, _ in timed]
-        self.records = telemetry.files.take([row for _, row in timed], telemetry.path) if telemetry else NONE
+        self.records = (
+            telemetry.files.take([row for _, row in timed], telemetry.path) if telemetry else NO_FILES
+        )
 
     def nearest(self, time: int | None) -> int:
         """Give the row of the nearest record, or -1."""
@@ -80,7 +81,7 @@ class Hauls(Images):
         super().__init__(place)
         self._haul: _Haul | None = None
 
-    def visit(self, folder: Folder) -> Iterator[Unit]:
+    def visit(self, folder: Folder) -> Iterator[Shard]:
         whole = self.place.name(folder.path)
         inner = {name.lower(): f"{folder.path}{name}/" for name in folder.folders}
         if "telemetrie" in inner or ("pictures" in inner and _DEVICE.search(whole)):
@@ -89,37 +90,37 @@ class Hauls(Images):
         names = folder.files.names
         rows = [
             row
-            for row in folder.unclaimed(*SUFFIXES)
+            for row in folder.unclaimed(*IMAGE_SUFFIXES)
             if names[row][8:9] == " " and _PICTURE.match(names[row])
         ]
         pictures = _IN_PICTURES.search(whole)
         device = whole[: pictures.start() + 1] if pictures else None
         if self._haul and device == self._haul.device:
-            rows = folder.unclaimed(*SUFFIXES)
+            rows = folder.unclaimed(*IMAGE_SUFFIXES)
         elif rows and pictures and device and not re.search("[A-Za-z]", pictures[1] or ""):
             yield from self._begin(_Haul(self.place, device, None))
         elif rows and self._haul:
             yield from self._begin(None)
         if rows and self._haul:
             if self._haul.is_empty and not self._haul.records:
-                logger.warning("The source has no telemetry for %s, so its depths are unknown.", device)
+                log.warning("The source has no telemetry for %s, so its depths are unknown.", device)
             self._haul.is_empty = folder.is_class = False
         yield from self.add(folder, folder.claim(rows))
 
-    def finish(self) -> Iterator[Unit]:
+    def finish(self) -> Iterator[Shard]:
         return self._begin(None)
 
-    def unit(self, parts: Sequence[tuple[str | None, Files]]) -> Unit:
+    def shard(self, parts: Sequence[tuple[str | None, Files]]) -> Shard:
         return Pictures(self.place, parts, self._haul)
 
-    def _begin(self, haul: _Haul | None) -> Iterator[Unit]:
+    def _begin(self, haul: _Haul | None) -> Iterator[Shard]:
         yield from self.flush()
         if self._haul and self._haul.is_empty:
-            yield self.unit([(None, NONE)])
+            yield self.shard([(None, NO_FILES)])
         self._haul = haul
 
 
-class Pictures(ImageUnit):
+class Pictures(ImageShard):
     """A run of pictures, with the telemetry files that are nearest to them."""
 
     def __init__(self, place: Place, parts: Sequence[tuple[str | None, Files]], haul: _Haul | None) -> None:
@@ -127,7 +128,7 @@ class Pictures(ImageUnit):
         nearest = [haul.nearest(_taken(path)) if haul else -1 for path in self.files.names]
         used = {row: at for at, row in enumerate(sorted(set(nearest) - {-1}))}
         self._nearest = [used.get(row, -1) for row in nearest]
-        self._records = haul.records.take(list(used)) if haul else NONE
+        self._records = haul.records.take(list(used)) if haul else NO_FILES
         self.samples = (haul.sample,) if haul else ()
         self.fingerprint = fingerprint(
             self.fingerprint, self._records.state(), repr(self.samples), haul.device if haul else ""
@@ -135,7 +136,7 @@ class Pictures(ImageUnit):
 
     def items(self) -> Iterator[Item]:
         with self.store.reader() as reader:
-            records = [_telemetry(reader, path, facts) for path, facts in self._records]
+            records = [_telemetry(reader, file) for file in self._records]
         sample = self.samples[0].name if self.samples else None
         for item, nearest in zip(super().items(), self._nearest, strict=True):
             record = records[nearest] if nearest >= 0 else {}
@@ -147,13 +148,13 @@ class Pictures(ImageUnit):
             yield item
 
 
-def _telemetry(reader: Reader, path: str, facts: Sequence[int]) -> dict[str, float] | Unmeasurable:
+def _telemetry(reader: FileReader, file: File) -> dict[str, float] | Unmeasurable:
     """Read a record. A disk's fault is given back, so that its pictures are tried again by the next run."""
     try:
-        data = reader.read(path, facts)
+        data = reader.read(file)
     except Unmeasurable as fault:
         if fault.status is Status.READ_ERROR:
-            return Unmeasurable(fault.status, f"its telemetry {as_text(path)} {fault}")
+            return Unmeasurable(fault.status, f"its telemetry {as_text(file.path)} {fault}")
         data = b""
     record, faulty = {}, False
     for index, text in _LINE.findall(data):
@@ -166,7 +167,7 @@ def _telemetry(reader: Reader, path: str, facts: Sequence[int]) -> dict[str, flo
         except ValueError:
             faulty = True
     if faulty or not record:
-        logger.warning("The telemetry in %s cannot all be read.", as_text(path))
+        log.warning("The telemetry in %s cannot all be read.", as_text(file.path))
     if "depth_m" in record:
         record["depth_m"] = _depth(record["depth_m"] / 10, record.get("latitude", 45))
     return record

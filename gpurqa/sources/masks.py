@@ -4,25 +4,24 @@ import os
 import re
 import uuid
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from numpy.typing import NDArray
-
+from gpurqa._core.arrays import Pixels
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
-from gpurqa.sources.cutting import fingerprint
+from gpurqa._core.outputs import PathLike
+from gpurqa.sources.decode import Image, decode
 from gpurqa.sources.ifcb import BIN
-from gpurqa.sources.images import SUFFIXES, array_fingerprint, as_images, load_image
+from gpurqa.sources.images import IMAGE_SUFFIXES, Arrays, as_images
 from gpurqa.sources.listing import existing_path, is_tree, open_tree
-from gpurqa.sources.stores import STAMP, DiskTree, Files, Store, Tree, as_text
-from gpurqa.sources.units import Unit
-from gpurqa.sources.zip_index import ZipTree
-from gpurqa.sources.zips import Zip
+from gpurqa.sources.lookup import Browser
+from gpurqa.sources.shards import Shard, fingerprint
+from gpurqa.sources.stores import DiskTree, File, Store
+from gpurqa.sources.zips import ZipTree
 
-_FOLDERS_KEPT = 1024
-_ZIPS_KEPT = 8
+MaskSource: TypeAlias = PathLike | Arrays
 
 
 class Masks:
@@ -41,35 +40,28 @@ class Masks:
         If the path is missing, the zip is refused, or an array is not an image.
     """
 
-    def __init__(self, given: str | os.PathLike[str] | NDArray[Any] | Iterable[NDArray[Any]]) -> None:
+    def __init__(self, given: MaskSource) -> None:
         self.path = existing_path(given) if isinstance(given, str | os.PathLike) else None
-        self._arrays = [] if self.path else as_images(given, "Mask")
+        self._arrays = [] if isinstance(given, str | os.PathLike) else as_images(given, "Mask")
         self._is_single = not is_tree(self.path) if self.path else len(self._arrays) == 1
         self._run = uuid.uuid4().hex  # another run in this process must see the files afresh
         if self.path and not self._is_single:
-            _shelf(self.path, self._run)
+            _finder(self.path, self._run)
 
-    def load(self, item_id: str) -> NDArray[Any]:
-        """Give an object's mask, as `decode` gives an image.
-
-        Raises
-        ------
-        Unmeasurable
-            As `BAD_MASK` if there is none or it cannot be decoded, or as `READ_ERROR` if the disk fails.
-        """
+    def load(self, item_id: str) -> Pixels:
+        """Give an object's mask, or raise `Unmeasurable`: as a bad mask, unless it is the disk that fails."""
         try:
             if self.path is None:
-                return self._array(item_id)
-            store, path, facts = self._file(self.path, item_id)
+                return self._array(item_id).pixels
+            store, file = self._file(self.path, item_id)
             with store.reader() as reader:
-                return load_image(reader, path, facts)
+                return decode(reader.read(file))
         except Unmeasurable as fault:
-            status = Status.READ_ERROR if fault.status is Status.READ_ERROR else Status.BAD_MASK
-            raise Unmeasurable(status, f"its mask: {fault}") from None
+            raise fault.of_mask() from None
 
-    def fingerprint(self, unit: Unit) -> str:
-        """Give a hex digest that changes when one of a unit's masks is added, changed or deleted."""
-        states = [self._state(item.id) for item in unit.items()]
+    def fingerprint(self, shard: Shard) -> str:
+        """Give a hex digest that changes when one of a shard's masks is added, changed or deleted."""
+        states = [self._state(item.id) for item in shard.items()]
         if self._is_single and len(states) > 1:
             raise GpurqaError(
                 "One mask was given for several images. Give a folder, a zip or a list of them."
@@ -79,13 +71,13 @@ class Masks:
     def _state(self, item_id: str) -> str:
         try:
             if self.path is None:
-                return array_fingerprint(self._array(item_id))
-            _, path, facts = self._file(self.path, item_id)
+                return self._array(item_id).pixel_hash()
+            file = self._file(self.path, item_id).file
         except Unmeasurable as fault:
             return fault.reason
-        return f"{path}{facts[: STAMP + 1]}"
+        return f"{file.path} {file.size} {file.stamp}"
 
-    def _array(self, item_id: str) -> NDArray[Any]:
+    def _array(self, item_id: str) -> Image:
         if item_id.isdecimal() and int(item_id) < len(self._arrays):
             return self._arrays[int(item_id)]
         if item_id.isdecimal():
@@ -94,60 +86,51 @@ class Masks:
             raise GpurqaError("Masks given as arrays need images given as arrays. Give a folder or a zip.")
         return self._arrays[0]
 
-    def _file(self, root: Path, item_id: str) -> "_Mask":
-        if not self._is_single:
-            return _shelf(root, self._run).find(item_id)
-        tree = DiskTree(root.parent)
-        return _Mask(tree.store, *next(iter(tree.files([root.name]))))
-
-
-class _Mask(NamedTuple):
-    store: Store
-    path: str
-    facts: list[int]
-
-
-@lru_cache(maxsize=1)
-def _shelf(root: Path, run: str) -> "_Shelf":
-    return _Shelf(open_tree(root), root.stem)
-
-
-class _Shelf:
-    """Looks masks up in a folder or zip, and keeps the folders that were used last."""
-
-    def __init__(self, tree: Tree, name: str) -> None:
-        self._tree, self._name = tree, name
-        self._contents = lru_cache(_FOLDERS_KEPT)(self._list)
-        self._inner = lru_cache(_ZIPS_KEPT)(self._open)
-        self._folder = lru_cache(_ZIPS_KEPT)(self._walk)
-
-    def find(self, item_id: str) -> _Mask:
-        """Find an object's mask."""
-        found = self._mirrored(item_id) if item_id.lower().endswith(SUFFIXES) else None
-        if found := found or self._named(item_id):
+    def _file(self, root: Path, item_id: str) -> "_MaskFile":
+        if self._is_single:
+            tree = DiskTree(root.parent)
+            return _MaskFile(tree.store, tree.file(root.name))
+        finder = _finder(root, self._run)
+        found = finder.by_path(item_id, root.stem) if item_id.lower().endswith(IMAGE_SUFFIXES) else None
+        if found := found or finder.by_name(item_id):
             return found
         raise Unmeasurable(Status.BAD_MASK, "there is none")
 
-    def _mirrored(self, path: str) -> _Mask | None:
+
+class _MaskFile(NamedTuple):
+    store: Store
+    file: File
+
+
+@lru_cache(maxsize=1)
+def _finder(root: Path, run: str) -> "_MaskFinder":
+    return _MaskFinder(open_tree(root))
+
+
+class _MaskFinder(Browser):
+    """Looks masks up in a folder or zip."""
+
+    def by_path(self, path: str, own_name: str) -> _MaskFile | None:
         """Follow a path, allowing for a folder that wraps either the images or the masks in their zip."""
         cut = path.rfind("/") + 1
         folder, name = path[:cut], path[cut:]
         unwrapped = folder.partition("/")[2]
         tries = [folder, unwrapped] if unwrapped else [folder]
-        files, inner, _ = self._contents("")
-        if isinstance(self._tree, ZipTree) and len(inner) == 1 and not files:
-            [wrapper] = inner
+        top = self.contents("")
+        if isinstance(self.tree, ZipTree) and len(top.folders) == 1 and not top.files:
+            [wrapper] = top.folders
             tries.append(f"{wrapper}/{folder}")
-            if wrapper == self._name or re.search("mask|blob", wrapper, re.IGNORECASE):
+            if wrapper == own_name or re.search("mask|blob", wrapper, re.IGNORECASE):
                 tries.append(f"{wrapper}/{unwrapped}")
-        for shelf, there in filter(None, map(self._folder, tries)):
+        for finder, there in filter(None, map(self.locate, tries)):
             for start in (name, name.rpartition(".")[0]):
-                if found := shelf._beginning(there, start):
+                if found := finder._beginning(there, start):
                     return found
         return None
 
-    def _named(self, item_id: str) -> _Mask | None:
-        if item_id.lower().endswith(SUFFIXES) and "/" in item_id:
+    def by_name(self, item_id: str) -> _MaskFile | None:
+        """Find the image that is named after an id, at any depth or in the zip of its bin."""
+        if item_id.lower().endswith(IMAGE_SUFFIXES) and "/" in item_id:
             return None
         if item_id in self._places:
             folder = self._places[item_id]
@@ -156,62 +139,29 @@ class _Shelf:
             return self._beginning(folder, item_id)
         match = BIN.match(item_id)
         for path in self._blobs.get(match[0], ()) if match else ():
-            if found := self._inner(path)._named(item_id):
+            if found := self.inner_zip(path).by_name(item_id):
                 return found
         return None
 
-    def _beginning(self, folder: str, start: str) -> _Mask | None:
+    def _beginning(self, folder: str, start: str) -> _MaskFile | None:
         """Find the image with this name, or with this name and an extension."""
-        files, _, names = self._contents(folder)
+        files, names, _ = self.contents(folder)
         rows = range(bisect_left(names, start), bisect_left(names, start + "/"))
-        if rows and names[rows[0]] == start and start.lower().endswith(SUFFIXES):
+        if rows and names[rows[0]] == start and start.lower().endswith(IMAGE_SUFFIXES):
             found = [rows[0]]
         else:
             rows = range(bisect_left(names, start + ".", rows.start, rows.stop), rows.stop)
-            found = [row for row in rows if names[row][len(start) :].lower() in SUFFIXES]
+            found = [row for row in rows if names[row][len(start) :].lower() in IMAGE_SUFFIXES]
         if len(found) > 1:
             raise Unmeasurable(Status.BAD_MASK, f"it could be {' or '.join(names[row] for row in found)}")
-        return (
-            _Mask(self._tree.store, folder + files.names[found[0]], files.facts[found[0]].tolist())
-            if found
-            else None
-        )
-
-    def _list(self, folder: str) -> tuple[Files, dict[str, str], list[str]]:
-        """Give a folder's files, its folders by their spelling in ids, and the files' names so spelt."""
-        files, inner = self._tree.contents(folder)
-        names = list(map(as_text, files.names))
-        if names != files.names:
-            files = files.take(sorted(range(len(names)), key=names.__getitem__))
-            names.sort()
-        return files, {as_text(name): name for name in inner}, names
-
-    def _walk(self, path: str) -> "tuple[_Shelf, str] | None":
-        """Find a folder. Where the path passes through a zip, the masks may be in a zip or a folder."""
-        shelf, there = self, ""
-        for part in path.split("/")[:-1]:
-            files, inner, _ = shelf._contents(there)
-            is_zip = part.lower().endswith(".zip")
-            if name := inner.get(part) or (is_zip and inner.get(part[:-4])):
-                there += name + "/"
-            elif is_zip and files.find(part) is not None:
-                shelf, there = shelf._inner(there + part), ""
-            else:
-                return None
-        return shelf, there
-
-    def _open(self, path: str) -> "_Shelf":
-        cut = path.rfind("/") + 1
-        files = self._contents(path[:cut])[0]
-        facts = files.facts[files.names.index(path[cut:])].tolist()
-        return _Shelf(ZipTree(Zip(self._tree.store, path, tuple(facts)), self._tree), path[cut:-4])
+        return _MaskFile(self.tree.store, files.file(found[0], folder)) if found else None
 
     def _everything(self) -> Iterator[tuple[str, str]]:
         waiting = [""]
         while waiting:
             folder = waiting.pop()
-            files, inner, _ = self._contents(folder)
-            yield from ((folder, name) for name in files.names)
+            _, names, inner = self.contents(folder)
+            yield from ((folder, name) for name in names)
             waiting += [f"{folder}{name}/" for name in inner.values()]
 
     @cached_property
@@ -219,8 +169,8 @@ class _Shelf:
         """The folder of each image, by its name without the extension, or none if there are several."""
         places: dict[str, str | None] = {}
         for folder, name in self._everything():
-            stem = as_text(name.rpartition(".")[0])
-            if name.lower().endswith(SUFFIXES) and places.setdefault(stem, folder) != folder:
+            stem = name.rpartition(".")[0]
+            if name.lower().endswith(IMAGE_SUFFIXES) and places.setdefault(stem, folder) != folder:
                 places[stem] = None
         return places
 

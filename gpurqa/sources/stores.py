@@ -4,59 +4,85 @@ import os
 from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Protocol, Self
+from typing import IO, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 
 MAX_FILE_BYTES = 512 * 2**20
 """The most that is read into memory as one file."""
 
-SIZE, STAMP = 0, 1
-"""Columns of `Files.facts`. The stamp is a time of change, or a CRC. The rest are the store's own."""
-FACTS = 5
 ABSENT = -1
 """The size of a file that is named but is not there."""
-NOT_THERE = (ABSENT, 0, 0, 0, 0)
 
 NOT_DATA = frozenset(
     ["__MACOSX", "$RECYCLE.BIN", "$Recycle.Bin", "System Volume Information", "lost+found", "@eaDir"]
 )
 
 
+class File(NamedTuple):
+    """A file of a store."""
+
+    path: str
+    size: int = ABSENT
+    stamp: int = 0
+    """Its time of change on a disk, and its CRC in a zip."""
+    offset: int = 0
+    packed_size: int = 0
+    method: int = 0
+    """These three say where and how a zip holds it."""
+
+
+_ENTRY = np.dtype([(name, "<i8") for name in File._fields[1:]])
+
+
 @dataclass(frozen=True, slots=True)
 class Files:
-    """Files' names, and a row of `FACTS` integers for each: a million take little memory this way."""
+    """A list of `File`, packed so that a million take little memory."""
 
     names: list[str]
-    facts: NDArray[np.int64]
+    entries: NDArray[np.void]
 
     @classmethod
-    def of(cls, names: list[str], facts: ArrayLike) -> Self:
-        """Build from names and their facts, in rows or flat."""
-        return cls(names, np.asarray(facts, dtype=np.int64).reshape(-1, FACTS))
+    def of(cls, files: Iterable[File]) -> Self:
+        """Pack some files."""
+        names, numbers = [], array("q")
+        for file in files:
+            names.append(file.path)
+            numbers.extend(file[1:])
+        return cls(names, np.frombuffer(numbers, _ENTRY))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Put several lists end to end."""
-        return cls([name for part in parts for name in part.names], np.vstack([part.facts for part in parts]))
+        names = [name for part in parts for name in part.names]
+        return cls(names, np.concatenate([part.entries for part in parts]))
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def __iter__(self) -> Iterator[tuple[str, list[int]]]:
-        return zip(self.names, self.facts.tolist(), strict=True)
+    def __iter__(self) -> Iterator[File]:
+        return map(File, self.names, *(self.entries[name].tolist() for name in File._fields[1:]))
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        """Each file's bytes."""
+        return self.entries["size"]
+
+    def file(self, row: int, prefix: str = "") -> File:
+        """Give one file, with a prefix before its name."""
+        return File(prefix + self.names[row], *self.entries[row].tolist())
 
     def take(self, rows: Sequence[int], prefix: str = "") -> "Files":
         """Select rows, and put a prefix before their names."""
         names = self.names
-        return Files([prefix + names[row] for row in rows], self.facts[np.asarray(rows, dtype=np.intp)])
+        return Files([prefix + names[row] for row in rows], self.entries[np.asarray(rows, dtype=np.intp)])
 
     def in_order(self) -> "Files":
         """Sort by name."""
@@ -70,19 +96,19 @@ class Files:
     def state(self) -> bytes:
         """Give bytes that change with any name or content, but not when a file moves within its zip."""
         names = "\0".join(self.names).encode(errors="surrogatepass")
-        return names + self.facts[:, : STAMP + 1].astype("<i8").tobytes()
+        return names + self.sizes.tobytes() + self.entries["stamp"].tobytes()
 
 
-NONE = Files.of([], [])
+NO_FILES = Files.of([])
 
 
-class Reader(Protocol):
-    """Reads a store's files, given their paths and facts. Faults raise `Unmeasurable`."""
+class FileReader(Protocol):
+    """Reads a store's files. Faults raise `Unmeasurable`."""
 
-    def read(self, path: str, facts: Sequence[int]) -> bytes:
+    def read(self, file: File) -> bytes:
         """Read a whole file, of at most `MAX_FILE_BYTES`."""
 
-    def open(self, path: str, facts: Sequence[int]) -> AbstractContextManager[IO[bytes]]:
+    def open(self, file: File) -> AbstractContextManager[IO[bytes]]:
         """Open a file of any size, for reading and seeking."""
 
 
@@ -90,7 +116,7 @@ class Store(ABC):
     """A folder or an archive. It is small, hashable and can be pickled."""
 
     @abstractmethod
-    def reader(self) -> AbstractContextManager[Reader]:
+    def reader(self) -> AbstractContextManager[FileReader]:
         """Give a reader for one thread. Nothing is opened, and so nothing fails, until it reads."""
 
 
@@ -113,23 +139,16 @@ def is_hidden(name: str) -> bool:
     return name[:1] == "." or name in NOT_DATA
 
 
-def as_path(given: object) -> Path:
-    """Take a path from the user, in which `~` is their home."""
-    if not isinstance(given, str | os.PathLike):
-        raise GpurqaError(f"a path is needed, not a {type(given).__name__}: {given!r:.80}")
-    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's raises on a file named ~x)
-
-
 def as_text(name: str) -> str:
     """Spell out the bytes of a file name that are not UTF-8, which no table could hold."""
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
 
 
-def check_file(path: str, size: int, limit: float = MAX_FILE_BYTES) -> None:
+def check_file(file: File, limit: float = MAX_FILE_BYTES) -> None:
     """Refuse to read a file that is absent or too large."""
-    if size == ABSENT:
-        raise Unmeasurable(Status.MISSING, f"{as_text(path)} is missing")
-    if size > limit:
+    if file.size == ABSENT:
+        raise Unmeasurable(Status.MISSING, f"{as_text(file.path)} is missing")
+    if (size := max(file.size, file.packed_size)) > limit:
         raise Unmeasurable(Status.TOO_LARGE, f"{size:,} bytes is past the limit of {limit:,} for one file")
 
 
@@ -145,23 +164,23 @@ class Disk(Store):
     root: str
 
     @contextmanager
-    def reader(self) -> Iterator[Reader]:
+    def reader(self) -> Iterator[FileReader]:
         yield self
 
-    def read(self, path: str, facts: Sequence[int]) -> bytes:
-        check_file(path, facts[SIZE])
+    def read(self, file: File) -> bytes:
+        check_file(file)
         try:
-            with open(f"{self.root}/{path}", "rb", buffering=0) as file:  # noqa: PTH123 (Path is slower)
-                return file.readall()
+            with open(f"{self.root}/{file.path}", "rb", buffering=0) as opened:  # noqa: PTH123 (it is faster)
+                return opened.readall()
         except OSError as error:
             raise read_error(error) from None
 
     @contextmanager
-    def open(self, path: str, facts: Sequence[int]) -> Iterator[IO[bytes]]:
-        check_file(path, facts[SIZE], float("inf"))
+    def open(self, file: File) -> Iterator[IO[bytes]]:
+        check_file(file, float("inf"))
         try:
-            with Path(self.root, path).open("rb") as file:
-                yield file
+            with Path(self.root, file.path).open("rb") as opened:
+                yield opened
         except OSError as error:
             raise read_error(error) from None
 
@@ -175,22 +194,21 @@ class DiskTree(Tree):
         self._links: dict[Path, Path] = {}  # a folder outside the root -> the one link that leads to it
 
     def contents(self, folder: str) -> tuple[Files, list[str]]:
-        names, folders = [], []
-        facts = array("q")
+        folders = []
+
+        def files(entries: Iterable[os.DirEntry[str]]) -> Iterator[File]:
+            for entry in entries:
+                if entry.is_symlink() and not Path(entry).exists():
+                    yield File(entry.name)
+                elif entry.is_file():
+                    stat = entry.stat()
+                    yield File(entry.name, stat.st_size, stat.st_mtime_ns)
+                elif entry.is_dir():
+                    folders.append((entry.name, entry.is_symlink()))
+
         try:
             with os.scandir(self._root / folder) as entries:
-                for entry in entries:
-                    if is_hidden(entry.name):
-                        continue
-                    if entry.is_symlink() and not Path(entry).exists():
-                        facts.extend(NOT_THERE)
-                        names.append(entry.name)
-                    elif entry.is_file():
-                        stat = entry.stat()
-                        facts.extend((stat.st_size, stat.st_mtime_ns, 0, 0, 0))
-                        names.append(entry.name)
-                    elif entry.is_dir():
-                        folders.append((entry.name, entry.is_symlink()))
+                found = Files.of(files(entry for entry in entries if not is_hidden(entry.name)))
         except OSError as error:
             raise GpurqaError(
                 f"Cannot list {as_text(str(error.filename or self._root / folder))}: {error.strerror}."
@@ -198,16 +216,16 @@ class DiskTree(Tree):
         kept = [
             name for name, link in sorted(folders) if not link or self._follows(self._root / folder / name)
         ]
-        return Files.of(names, facts).in_order(), kept
+        return found.in_order(), kept
 
     def some_names(self, folder: str) -> Iterator[str]:
         with suppress(OSError), os.scandir(self._root / folder) as entries:  # `contents` reports the fault
             yield from (entry.name for entry in entries if not is_hidden(entry.name))
 
-    def files(self, names: list[str]) -> Files:
-        """Give the facts of some files at the top, without listing the others."""
-        stats = [(self._root / name).stat() for name in names]
-        return Files.of(names, [(stat.st_size, stat.st_mtime_ns, 0, 0, 0) for stat in stats])
+    def file(self, name: str) -> File:
+        """Give one file, without listing the others."""
+        stat = (self._root / name).stat()
+        return File(name, stat.st_size, stat.st_mtime_ns)
 
     def _follows(self, link: Path) -> bool:
         target = link.resolve()

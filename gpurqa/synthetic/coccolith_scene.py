@@ -1,16 +1,17 @@
-"""A simple scanning electron microscope: it lights reliefs, lays them on a ground, and records the scene."""
+"""A simple scanning electron microscope: it lights reliefs, lays them on a filter, and records the scene."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Pixels
 from gpurqa.synthetic.coccolith_forms import Form
 
-Image = NDArray[Any]
+Image = Pixels
 
 GREATEST_TILT = math.radians(25)
 _FINE = 2
@@ -68,7 +69,7 @@ def render(form: Form, length: float, detector: float, rng: Generator, broken: f
     return Sprite(*(np.asarray(layer, np.float32) for layer in layers))
 
 
-def ground(shape: tuple[int, int], pores: float, rng: Generator) -> Image:
+def draw_background(shape: tuple[int, int], pores: float, rng: Generator) -> Image:
     """Return a filter membrane, with `pores` dark, bright-lipped pores in every 10,000 pixels."""
     holes = np.zeros(shape, np.uint8)
     radius = rng.uniform(4, 8)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa.synthetic.coccolith_forms import FORMS
-from gpurqa.synthetic.coccolith_scene import ground, lay, photograph, render
+from gpurqa.synthetic.coccolith_scene import draw_background, lay, photograph, render
 
 SPECIES = tuple(FORMS)
 HAMMERS = ("discosphaera_tubifera", "rhabdosphaera_clavigera")
@@ -17,11 +17,11 @@ PAPER_COUNTS = dict.fromkeys(SPECIES, 8) | dict(zip(HAMMERS, (15, 16), strict=Tr
 
 
 def draw_coccolith(species: str, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """Draw one coccolith, 70 to 150 pixels long whatever its species, on a dark ground."""
+    """Draw one coccolith, 70 to 150 pixels long whatever its species, on a dark background."""
     detector = rng.uniform(0, 2 * np.pi)
     sprite = render(FORMS[species], rng.uniform(70, 150), detector, rng)
     side = len(sprite.cover) + 12
-    scene = ground((side, side), 0.5, rng)
+    scene = draw_background((side, side), 0.5, rng)
     top, left = rng.integers(0, 13, 2).tolist()
     lay(scene, sprite, top, left, detector)
     return photograph(scene, 0.06, rng)

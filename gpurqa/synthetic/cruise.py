@@ -73,7 +73,7 @@ def write_cruise(folder: str | os.PathLike[str], seed: int = 0) -> pd.DataFrame:
 
 
 def draw_cell(name: str, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """Draw one object of a class in `LAYERS`, dark on a noisy grey ground."""
+    """Draw one object of a class in `LAYERS`, dark on a noisy grey background."""
     turn = np.exp(2j * np.pi * rng.random()) * rng.uniform(20, 36)
     cover = np.zeros((_FRAME, _FRAME), np.uint8)
     for part in _parts(name, rng):

@@ -6,7 +6,7 @@ from tests.classify.helpers import draw_classes
 
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
-    monkeypatch.setattr("gpurqa.classify.mlp.LEAST_STEPS", 300)
+    monkeypatch.setattr("gpurqa.classify.models.mlp.MIN_STEPS", 300)
 
 
 @pytest.fixture(scope="package")

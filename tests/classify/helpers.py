@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from gpurqa.classify.contract import Rows
+from gpurqa.classify.contract import TrainingSet
 from gpurqa.features import catalogue
 
 STANDARD = list(catalogue.columns(["standard"]))
@@ -20,7 +20,9 @@ def blobs(counts=(60, 60, 60), width=8, gap=3.0, seed=0):
 
 
 def as_rows(x, y):
-    return Rows(x, y, tuple(f"c{k}" for k in range(y.max() + 1)), tuple(f"f{k}" for k in range(x.shape[1])))
+    return TrainingSet(
+        x, y, tuple(f"c{k}" for k in range(y.max() + 1)), tuple(f"f{k}" for k in range(x.shape[1]))
+    )
 
 
 def as_table(x, y, **metadata):

@@ -86,7 +86,6 @@ def test_unusable_rows_are_counted_and_a_lone_member_is_kept(caplog):
         (lambda t: t, {"features": "paper"}, "lacks the feature sets rqa, esq"),
         (lambda t: t, {"model": "forest"}, "model='forest' is unknown"),
         (lambda t: t, {"seed": -1}, "seed=-1"),
-        (lambda t: [t, t], {}, "give one table"),
     ],
 )
 def test_faults_are_named(function, change, options, message):

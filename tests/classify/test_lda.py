@@ -1,14 +1,14 @@
-import array_api_strict as strict
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from gpurqa import GpurqaError
-from gpurqa.classify import lda
-from gpurqa.classify.contract import Fitting
-from gpurqa.classify.folds import deal, held_out_scores
-from gpurqa.classify.numerics import softmax
+from gpurqa.classify.contract import FitOptions, Learner
+from gpurqa.classify.folds import held_out_scores, stratify
+from gpurqa.classify.models import lda
+from gpurqa.classify.models.numerics import softmax
 from tests.classify.helpers import as_rows, blobs
 
 X, Y = load_iris(return_X_y=True)
@@ -22,7 +22,7 @@ MASS_LOADINGS = [
 
 
 def fit(x, y, **options):
-    return lda.fit(as_rows(x, y), Fitting(**options))
+    return lda.fit(as_rows(x, y), FitOptions(**options))
 
 
 def test_iris_gives_the_results_of_mass():
@@ -37,8 +37,8 @@ def test_iris_gives_the_results_of_mass():
 
 def test_leaving_one_out_of_iris_makes_three_errors():
     rows = as_rows(X, Y)
-    folds = deal(Y, np.full(150, -1), "loo", 0)
-    best = [held_out_scores(lda, rows, ~test, test, Fitting()).argmax() for test in folds]
+    folds = stratify(Y, np.full(150, -1), "loo", 0)
+    best = [held_out_scores(Learner("lda"), rows, ~test, test).argmax() for test in folds]
     assert np.count_nonzero(best != Y) == 3
 
 
@@ -81,15 +81,14 @@ def test_importance_is_judged_on_each_side_of_a_root():
     assert_array_equal(lda.important(loadings).T, [[1, 1, 0, 0, 0, 1, 1], [1, 1, 0, 0, 0, 0, 0]])
 
 
-def test_the_fit_stays_on_another_device(monkeypatch):
-    device, fetched = strict.Device("device1"), []
-
-    def to_host(array):
-        fetched.append(array.device)
-        return np.from_dlpack(array.to_device(strict.Device("CPU_DEVICE")))
-
-    monkeypatch.setenv("SCIPY_ARRAY_API", "0")
-    monkeypatch.setattr(Fitting, "to_device", lambda _, array: strict.asarray(array, device=device))
-    monkeypatch.setattr(lda, "to_host", to_host)
-    assert_allclose(fit(X, Y, backend="cuda")["loadings"], MASS_LOADINGS, atol=1e-7)
-    assert fetched == [device, device]
+@pytest.mark.parametrize("balanced", [False, True])
+def test_roots_are_those_of_scikit_learn(balanced):
+    x, y = blobs((200, 50, 30, 12), width=20, gap=1.5)
+    x = np.exp(x) @ np.random.default_rng(1).normal(size=(20, 20))
+    priors = np.full(4, 0.25) if balanced else None
+    expected = LinearDiscriminantAnalysis(priors=priors).fit(x, y)
+    arrays = fit(x, y, balanced=balanced)
+    # Its roots may have the other sign, and its variances have another divisor.
+    ratios = lda.canonical_scores(arrays, x) / expected.transform(x)
+    assert_allclose(abs(ratios), abs(ratios[0, 0]), rtol=1e-6)
+    assert_allclose(arrays["proportion_of_trace"], expected.explained_variance_ratio_, rtol=1e-8)

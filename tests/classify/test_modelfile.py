@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gpurqa
 from gpurqa import GpurqaError
-from gpurqa.classify import modelfile
+from gpurqa.classify.model import _to_bytes
 from tests.classify.helpers import as_table, blobs
 
 X, Y = blobs()
@@ -21,7 +21,7 @@ def model():
 
 
 def altered(model, path, header=None, members=None):
-    with zipfile.ZipFile(io.BytesIO(modelfile.to_bytes(model))) as old, zipfile.ZipFile(path, "w") as new:
+    with zipfile.ZipFile(io.BytesIO(_to_bytes(model))) as old, zipfile.ZipFile(path, "w") as new:
         new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | (header or {})))
         for name in old.namelist()[1:]:
             with new.open(name, "w") as member:
@@ -31,16 +31,16 @@ def altered(model, path, header=None, members=None):
 
 @pytest.mark.parametrize("name", ["lda", "shrunk-lda", "svm", "mlp"])
 def test_a_stored_model_predicts_the_same(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("gpurqa.classify.mlp.LEAST_STEPS", 10)
+    monkeypatch.setattr("gpurqa.classify.models.mlp.MIN_STEPS", 10)
     trained = gpurqa.train(as_table(X, Y), tmp_path / "new" / "model", model=name)
     loaded = gpurqa.load_model(tmp_path / "new" / "model")
     assert_array_equal(loaded.classify(X), trained.classify(X))
-    assert modelfile.digest(loaded) == modelfile.digest(trained)
+    assert loaded.digest == trained.digest
     assert [len(part) for part in loaded.classify(X[:0])] == [0, 0, 0]
 
 
 def test_a_file_is_never_overwritten_unasked(model, tmp_path):
-    earlier = modelfile.to_bytes(model)[:100]
+    earlier = _to_bytes(model)[:100]
     (path := tmp_path / "model").write_bytes(earlier)
     with pytest.raises(GpurqaError, match="exists"):
         gpurqa.train("not even looked at", path)
@@ -51,13 +51,13 @@ def test_a_file_is_never_overwritten_unasked(model, tmp_path):
 
 
 def test_damage_is_refused_or_harmless(model, tmp_path):
-    whole, path = modelfile.to_bytes(model), tmp_path / "model"
+    whole, path = _to_bytes(model), tmp_path / "model"
     refused = 0
     for place in np.random.default_rng(0).integers(len(whole), size=150):
         for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ 0x11]) + whole[place + 1 :]):
             path.write_bytes(damaged)
             try:
-                assert modelfile.to_bytes(gpurqa.load_model(path)) == whole
+                assert _to_bytes(gpurqa.load_model(path)) == whole
             except GpurqaError as error:
                 refused += str(path) in str(error)
     assert refused > 200

@@ -9,16 +9,16 @@ from scipy.stats import skew
 from sklearn.svm import SVC
 
 from gpurqa import GpurqaError
-from gpurqa.classify import mlp, network, svm, transform
-from gpurqa.classify.contract import Fitting, method
-from gpurqa.classify.numerics import softmax
+from gpurqa.classify.contract import FitOptions, method
+from gpurqa.classify.models import mlp, svm, transform
+from gpurqa.classify.models.numerics import softmax
 from tests.classify.helpers import as_rows, blobs
 
 NAMES = ["lda", "shrunk-lda", "svm", "mlp"]
 
 
 def trained(name, x, y, **options):
-    arrays = method(name).fit(as_rows(x, y), Fitting(**options))
+    arrays = method(name).fit(as_rows(x, y), FitOptions(**options))
     assert all(np.isfinite(array).all() for array in arrays.values())
     return partial(method(name).scores, arrays)
 
@@ -67,7 +67,7 @@ def test_the_transform_undoes_skew_and_is_monotone_and_bounded_everywhere():
 
 def test_svm_margins_equal_those_of_scikit_learn():
     x, y = blobs((40, 30, 20, 10), gap=2)
-    arrays = svm.fit(as_rows(x, y), Fitting())
+    arrays = svm.fit(as_rows(x, y), FitOptions())
     points = transform.apply(arrays, x) @ arrays["metric"]
     expected = (
         SVC(C=svm.COST, gamma=1.0, decision_function_shape="ovo").fit(points, y).decision_function(points)
@@ -95,15 +95,15 @@ def test_svm_asks_cuml_for_pairs_on_cuda(monkeypatch):
 
 def test_svm_refuses_too_many_rows():
     with pytest.raises(GpurqaError, match="at most 50,000 objects"):
-        svm.fit(as_rows(*blobs((50_000, 1))), Fitting())
+        svm.fit(as_rows(*blobs((50_000, 1))), FitOptions())
 
 
 def test_mlp_depends_on_the_seed_and_not_on_the_cores(monkeypatch):
-    monkeypatch.setattr(mlp, "LEAST_STEPS", 20)
+    monkeypatch.setattr(mlp, "MIN_STEPS", 20)
     x, y = blobs()
     results = []
     for cores, seed in [(1, 0), (3, 0), (3, 1)]:
-        monkeypatch.setattr(mlp, "usable_cores", lambda cores=cores: cores)
+        monkeypatch.setattr(mlp, "usable_threads", lambda cores=cores: cores)
         results.append(trained("mlp", x, y, seed=seed)(x))
     assert_array_equal(results[0], results[1])
     assert not np.array_equal(results[0], results[2])
@@ -112,7 +112,7 @@ def test_mlp_depends_on_the_seed_and_not_on_the_cores(monkeypatch):
 def test_mlp_steps_are_bounded_and_reach_a_rare_class():
     y = np.repeat([0, 1], [1_000_000, 3])
     batches = mlp._batches(y, np.array([0.999, 0.001]), np.random.default_rng(0))
-    assert batches.shape == (mlp.MOST_STEPS, mlp.MOST_BATCH)
+    assert batches.shape == (mlp.MAX_STEPS, mlp.MAX_BATCH)
     assert len(np.unique(batches)) == len(y)
 
 
@@ -122,9 +122,9 @@ def test_gradients_match_finite_differences():
     x, targets = rng.normal(size=(7, 4)), rng.dirichlet(np.ones(3), 7)
 
     def loss():
-        return -(targets * np.log(softmax(network.forward(layers, x)))).sum() / 7
+        return -(targets * np.log(softmax(mlp.forward(layers, x)))).sum() / 7
 
-    found = network.gradients(layers, x, targets, [np.ones((7, 5)), np.ones((7, 6))])
+    found = mlp.gradients(layers, x, targets, [np.ones((7, 5)), np.ones((7, 6))])
     for layer, gradients in zip(layers, found, strict=True):
         for values, gradient in zip(layer, gradients, strict=True):
             for place in np.ndindex(values.shape):

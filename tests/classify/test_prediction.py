@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 
 import gpurqa
 from gpurqa import GpurqaError
-from gpurqa.classify import modelfile
+from gpurqa.classify.model import _to_bytes
 from gpurqa.cli import app
-from gpurqa.pipeline.schema import LEADING
+from gpurqa.table.schema import LEADING
 from tests.classify.helpers import as_table, blobs
 
 VERDICTS = ["predicted", "confidence", "unsure", "novel"]
@@ -79,7 +79,7 @@ def test_what_is_known_to_differ_is_refused(model, images, measured):
         (model, measured.drop(columns="rr"), {}, "such as 'rr'"),
         (model, measured.assign(pixel_size_um=20.0), {}, "10 µm, and these objects have 20"),
         (model, images, {"pixel_size": 5.0}, "10 µm, and these objects have 5"),
-        (model, measured, {"pixel_size": 10.0}, "too late for pixel_size"),
+        (model, measured, {"pixel_size": 10.0}, "too late for `pixel_size="),
         (model, images, {"masks": images}, "without masks"),
         (model, images, {"unsure_below": 70}, "unsure_below=70"),
         (old, images, {}, "measurement version=0"),
@@ -110,7 +110,7 @@ def test_training_on_a_source_equals_extract_then_train(images, tmp_path):
     gpurqa.extract_to(images, tmp_path / "table.parquet")
     done = CliRunner().invoke(app, ["train", str(images), "-o", str(tmp_path / "model")])
     assert "mlp, trained on 24 objects in 2 classes" in done.stdout
-    assert (tmp_path / "model").read_bytes() == modelfile.to_bytes(gpurqa.train(tmp_path / "table.parquet"))
+    assert (tmp_path / "model").read_bytes() == _to_bytes(gpurqa.train(tmp_path / "table.parquet"))
 
 
 def test_the_command_predicts_without_scikit_learn(model, images, tmp_path):
@@ -136,7 +136,7 @@ def test_a_model_trained_on_images_carries_their_pixel_size(images, measured, tm
     CliRunner().invoke(app, ["train", str(images), "-o", str(tmp_path / "model"), *options])
     with pytest.raises(GpurqaError, match=r"trained at a pixel size of 2\.5"):
         gpurqa.predict(tmp_path / "model", images, pixel_size=5)
-    with pytest.raises(GpurqaError, match="too late for pixel_size"):
+    with pytest.raises(GpurqaError, match="too late for `pixel_size="):
         gpurqa.train(measured, pixel_size=2.5)
 
 
@@ -145,7 +145,7 @@ def test_a_table_and_a_model_are_not_taken_for_each_other(model, measured, tmp_p
     with pytest.raises(GpurqaError, match="is a model, where a table"):
         gpurqa.evaluate(tmp_path / "model")
     measured.to_parquet(table := tmp_path / "table.parquet")
-    with pytest.raises(GpurqaError, match="is not a model, so it is never replaced"):
+    with pytest.raises(GpurqaError, match="choose another output"):
         gpurqa.train(table, table, overwrite=True)
     assert len(pd.read_parquet(table)) == len(measured)
 

@@ -7,13 +7,13 @@ import pytest
 import gpurqa
 from gpurqa import GpurqaError, Stages
 from gpurqa._core.arrays import to_host
-from gpurqa.classify import lda, staged
-from gpurqa.classify.contract import Fitting
-from gpurqa.classify.staged_plan import as_stages
-from gpurqa.classify.staged_search import choose_features
+from gpurqa._core.backends import Backends
+from gpurqa.classify.contract import FitOptions, Learner, to_device
+from gpurqa.classify.models import lda, staged
+from gpurqa.classify.models.staged import choose_features
+from gpurqa.classify.stages import as_stages
 from gpurqa.synthetic.coccoliths import HAMMERS, write_coccoliths
 from tests.classify.helpers import STANDARD, as_rows, as_table, blobs, command
-from tests.cuda import simulator
 
 
 def families(each=80, seed=0):
@@ -63,11 +63,12 @@ def test_the_search_skips_copies_and_constants():
 def test_each_stage_is_the_lda_of_its_own_classes_and_features():
     x, y = blobs((40, 60, 50, 30), gap=1.5)
     stages = Stages({"a": ["c0", "c1"]}, {"first": ["f0", "f1", "f2"], "a": ["f0", "f5"], "rest": ["f3"]})
-    chosen = staged.scores(staged.fit(as_rows(x, y), Fitting(stages=stages)), x).argmax(axis=1)
+    chosen = staged.scores(staged.fit(as_rows(x, y), FitOptions(stages=stages)), x).argmax(axis=1)
 
     def scores(members, columns):
         return lda.scores(
-            lda.fit(as_rows(x[members][:, columns], y[members] - y[members].min()), Fitting()), x[:, columns]
+            lda.fit(as_rows(x[members][:, columns], y[members] - y[members].min()), FitOptions()),
+            x[:, columns],
         )
 
     odds = np.exp(scores(y >= 0, [0, 1, 2]))
@@ -86,20 +87,14 @@ def test_own_stages_survive_the_model_file(tmp_path):
 
 
 def test_every_back_end_fits_and_scores_alike(backend):
-    how = Fitting(backend=backend)
-    arrays = {name: how.to_device(array) for name, array in staged.fit(as_rows(X, Y), how).items()}
-    expected = staged.scores(staged.fit(as_rows(X, Y), Fitting()), X)
-    assert to_host(staged.scores(arrays, how.to_device(X))) == pytest.approx(expected, abs=1e-6)
-
-
-def test_under_the_stand_in_for_cupy():
-    arguments = ["-m", "pytest", __file__, "-q", "-k", "alike and cuda", "-p", "no:cacheprovider"]
-    done = simulator.python(*arguments, sanitize=False)
-    assert "1 passed" in done.stdout, done.stdout + done.stderr
+    fitted = Learner("staged", backends=Backends(backend)).fit(as_rows(X, Y))
+    arrays = {name: to_device(array, backend) for name, array in fitted.items()}
+    expected = staged.scores(staged.fit(as_rows(X, Y), FitOptions()), X)
+    assert to_host(staged.scores(arrays, to_device(X, backend))) == pytest.approx(expected, abs=1e-6)
 
 
 def test_accents_match_however_they_are_encoded():
-    assert Stages({"a": ["e\u0301"]}).settle(["\u00e9", "b"], []).group_of("\u00e9") == "a"
+    assert Stages({"a": ["e\u0301"]}).validate(["\u00e9", "b"], []).group_of("\u00e9") == "a"
 
 
 @pytest.mark.parametrize("stages", [None, Stages({"lone": ["c2", "c3"]})])
@@ -169,7 +164,7 @@ def test_a_faulty_file_is_explained(text, message, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "lda", "stages": OWN}, "--model staged"),
+        ({"model": "lda", "stages": OWN}, "model='staged'"),
         ({"stages": "papper"}, "neither 'paper' nor a file"),
         ({"stages": {"a": ["c0"]}}, "gpurqa.Stages"),
         ({"stages": "paper", "features": "standard"}, "needs a class of hammers"),

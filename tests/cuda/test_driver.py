@@ -129,7 +129,7 @@ def test_which_gpus_a_call_uses():
         print(cupy.cuda.Device().id, gpurqa.recurrence_plot(on_second[0], backend="cuda").device.id)
         plots = (gpurqa.recurrence_plot(series, backend=backend) for backend in ("cuda", "cpu"))
         print(all(map(np.array_equal, *plots)))
-        gpu.use(2)
+        gpu.share.worker, gpu.share.workers = 2, 3
         show(counted(series))
         show(counted(padded, on_second))
     """

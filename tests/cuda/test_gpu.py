@@ -80,7 +80,9 @@ def test_our_own_errors_are_not_the_gpus(error):
     ],
 )
 def test_a_gpu_that_cannot_work_gives_a_reason_and_no_error(machine, reason):
-    code = "gpu.use(0); gpu.describe(); gpu.identity(); print(gpu.device_count(), gpu.unavailable())"
+    code = (
+        "gpu.share.worker = 0; gpu.describe(); gpu.identity(); print(gpu.device_count(), gpu.unavailable())"
+    )
     [line] = printed(code, **machine)
     assert line.startswith(str(machine.get("devices", 1)))
     assert reason in line
@@ -88,7 +90,7 @@ def test_a_gpu_that_cannot_work_gives_a_reason_and_no_error(machine, reason):
 
 @pytest.mark.simulator
 def test_only_the_gpu_that_is_taken_is_unavailable():
-    code = "print(gpu.unavailable() is None); gpu.use(1); print(gpu.unavailable() is None)"
+    code = "print(gpu.unavailable() is None); gpu.share.worker = 1; print(gpu.unavailable() is None)"
     assert printed(code, devices=2, busy=[0]) == ["False", "True"]
 
 
@@ -166,7 +168,7 @@ def test_a_worker_keeps_its_gpu_and_share_in_every_thread(tmp_path):
     code = """
         from concurrent.futures import ThreadPoolExecutor
         print(gpu.device_count(), gpu_memory.budget())
-        gpu.use(2, sharers=4)
+        gpu.share.worker, gpu.share.workers = 5, 12
         print(gpu_memory.budget())
         ThreadPoolExecutor().submit(gpurqa.quantify, wave[:50], backend="cuda").result()
     """

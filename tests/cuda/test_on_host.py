@@ -13,8 +13,6 @@ from tests.cuda import simulator
 
 pytestmark = pytest.mark.simulator
 
-ALWAYS_START_WORKERS = "import gpurqa.pipeline.dispatch as dispatch; dispatch.SMALL = 0"
-
 
 def succeeds(*arguments, **options):
     done = simulator.python(*arguments, **options)
@@ -40,6 +38,8 @@ def test_doctor():
     report = succeeds("-m", "gpurqa", "doctor")
     assert "GPU 0: host simulator" in report
     assert "back end cuda: ok" in report
+    for stage in ("quantify", "standard features", "fit lda", "fit mlp", "predict with mlp"):
+        assert re.search(rf"^{stage} +[\d.]+ s +[\d.]+ s  \w+: in a trial the GPU had", report, re.M), report
 
 
 def extract_as_cpu_does(folder, per_class, workers, **machine):
@@ -47,9 +47,8 @@ def extract_as_cpu_does(folder, per_class, workers, **machine):
     shapes, table, log = folder / "shapes", folder / "table.parquet", folder / "log"
     write_shapes(shapes, per_class=per_class)
     sources = sorted(shapes.iterdir())  # Each is a task, so there are enough for two workers.
-    command = f"{ALWAYS_START_WORKERS}; from gpurqa.cli import main; main()"
     options = ["-o", table, "--features", "paper", "--backend", "cuda", "--workers", workers]
-    succeeds("-c", command, "extract", *sources, *options, log=log, **machine)
+    succeeds("-m", "gpurqa", "extract", *sources, *options, log=log, **machine)
     found, expected = (
         pd.read_parquet(table),
         gpurqa.extract(sources, features="paper", backend="cpu", workers=1),

@@ -131,7 +131,7 @@ def test_a_failed_run_leaves_things_as_they_were(found, tmp_path):
 
 
 def test_nothing_is_overwritten_unasked(fields, found):
-    with pytest.raises(GpurqaError, match="--overwrite"):
+    with pytest.raises(GpurqaError, match="overwrite=True"):
         gpurqa.detect(fields, found)
     with pytest.raises(GpurqaError, match="not the output of detect"):
         gpurqa.detect(fields, fields, overwrite=True)

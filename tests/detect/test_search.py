@@ -9,8 +9,8 @@ import pytest
 from benchmarks.detection import match, overlap, share, tally
 from gpurqa import GpurqaError
 from gpurqa.detection.conics import Ellipses, fit
-from gpurqa.detection.databar import scene_rows
 from gpurqa.detection.search import Search, search_field
+from gpurqa.outline import above_data_bar
 from gpurqa.synthetic.coccolith_fields import draw_field
 from tests.detect import drawing
 from tests.detect.drawing import GROUND, bar, blank, ellipse, hammer, photograph, polygon
@@ -145,7 +145,7 @@ def test_the_data_bar_is_ignored(paper, ink, suffix):
 def test_a_black_bar_below_a_black_ground_is_known_by_its_rule():
     image = drawing.with_data_bar(np.zeros((400, 400), np.uint8), 0, 255)
     image[400:402] = 255
-    assert scene_rows(image) == 400
+    assert above_data_bar(image) == 400
 
 
 def test_a_footer_can_be_given():

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from numpy.polynomial import legendre
 
+from gpurqa._core.backends import Backends
 from gpurqa.features import catalogue
 from gpurqa.features.coccolith_interior import AZIMUTHS, peak_heights
 from gpurqa.outline.segment import find_shape
@@ -15,7 +16,7 @@ LEGENDRE = [f"legendre{k}" for k in range(5)]
 
 
 def measure(shapes, backend="cpu"):
-    return catalogue.measure(shapes, ["coccolith"], Parameters(), backend).values
+    return catalogue.measure(shapes, ["coccolith"], Parameters(), Backends(backend)).values
 
 
 def shape_of(mask, grey=0.8, kind=np.uint8):

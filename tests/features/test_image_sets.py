@@ -8,6 +8,7 @@ from scipy import ndimage
 from skimage import draw, measure
 
 from gpurqa import GpurqaError
+from gpurqa._core.backends import Backends
 from gpurqa.features import catalogue
 from gpurqa.outline.segment import find_shape
 from gpurqa.recurrence.parameters import Parameters
@@ -20,7 +21,7 @@ def features(image, sets, mask=None):
     shape = find_shape(
         image, mask=(image.sum(axis=2) if image.ndim == 3 else image) if mask is None else mask
     )
-    [row], _ = catalogue.measure([shape], sets, Parameters(), "cpu")
+    [row], _ = catalogue.measure([shape], sets, Parameters(), Backends("cpu"))
     return dict(zip(catalogue.columns(sets), row, strict=True))
 
 
@@ -203,8 +204,8 @@ def test_awkward_objects_are_finite_and_the_same_in_any_batch(dtype):
     for mask in awkward_masks():
         noise = rng.integers(0, 256, (*mask.shape, 3), np.uint8).astype(dtype) * (np.iinfo(dtype).max // 255)
         shapes += [find_shape(image, mask=mask) for image in (noise, noise[..., 0] * 0, mask)]
-    together, failed = catalogue.measure(shapes, ALL, Parameters(), "cpu")
+    together, failed = catalogue.measure(shapes, ALL, Parameters(), Backends("cpu"))
     assert not failed
     assert np.isfinite(together).all()
-    alone = [catalogue.measure([shape], ALL, Parameters(), "cpu").values[0] for shape in shapes]
+    alone = [catalogue.measure([shape], ALL, Parameters(), Backends("cpu")).values[0] for shape in shapes]
     np.testing.assert_array_equal(together, alone)

@@ -9,6 +9,7 @@ import pytest
 from scipy import ndimage
 from skimage import draw
 
+from gpurqa._core.backends import Backends
 from gpurqa.features import catalogue, standard_labels
 from gpurqa.outline.segment import find_shape
 from gpurqa.recurrence.parameters import Parameters
@@ -16,7 +17,7 @@ from gpurqa.sources.decode import decode
 
 
 def measure(shapes, backend, sets=("standard",)):
-    values, failed = catalogue.measure(shapes, sets, Parameters(), backend)
+    values, failed = catalogue.measure(shapes, sets, Parameters(), Backends(backend))
     assert not failed
     return [dict(zip(catalogue.columns(sets), row, strict=True)) for row in values]
 

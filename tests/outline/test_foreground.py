@@ -33,7 +33,7 @@ def test_the_whole_animal_is_found(ground, tone, noise):
     assert shape.mask[77:82, 29:34].any(), "the second antenna's tip"
     assert np.array_equal(shape.foreground, shape.mask)
     assert not shape.touches_border
-    assert shape.bright[TRUTH].mean() > shape.ground
+    assert shape.bright[TRUTH].mean() > shape.background
     inverted = find_shape(255 - image)
     assert np.array_equal(inverted.mask, shape.mask)
     assert np.array_equal(inverted.bright, shape.bright)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
-from gpurqa.outline.options import Segmentation
 from gpurqa.outline.segment import find_shape
+from gpurqa.outline.shape import Segmentation
 from tests.outline.drawing import copepod, overlap, photograph, with_footer
 
 TRUTH = copepod()
@@ -46,7 +46,7 @@ STORED = {
 )
 def test_storage_changes_nothing(store, picture):
     expected, shape = find_shape(picture), find_shape(store(picture))
-    assert (shape.white, shape.ground) == (255, expected.ground)
+    assert (shape.white, shape.background) == (255, expected.background)
     for field in ("bright", "mask", "foreground", "series"):
         assert np.array_equal(getattr(shape, field), getattr(expected, field))
     for image in (shape.pixels, shape.bright, shape.mask, shape.foreground):
@@ -58,7 +58,7 @@ def test_storage_changes_nothing(store, picture):
 def test_deep_grey_values_keep_their_range(bits):
     shape = find_shape(with_footer(PICTURE).astype(np.uint16) << (bits - 8))
     assert shape.white == 2**bits - 1
-    assert shape.ground == shape.white - (250 << (bits - 8))
+    assert shape.background == shape.white - (250 << (bits - 8))
     assert overlap(shape.mask, TRUTH) > 0.9
 
 
@@ -107,7 +107,7 @@ def test_two_values_are_a_mask_already(ground, tone):
     shape = find_shape(np.where(drawn, tone, ground))
     assert np.array_equal(shape.mask, TRUTH)
     assert np.array_equal(shape.foreground, drawn)
-    assert shape.bright[TRUTH].min() > shape.ground
+    assert shape.bright[TRUTH].min() > shape.background
 
 
 def test_a_users_mask_is_neither_cropped_nor_changed():
@@ -165,7 +165,7 @@ def test_any_small_array_gives_a_shape_or_is_blank():
         try:
             shape = find_shape(image, Segmentation(rng.choice(["auto", "auto", "dark", "light"])))
             assert np.isfinite(shape.series).all()
-            assert 0 <= shape.ground <= shape.white
+            assert 0 <= shape.background <= shape.white
             assert shape.bright.max() <= shape.white
             outcomes.add(Status.OK)
         except Unmeasurable as error:

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 import gpurqa
-from gpurqa.sources import cutting
+from gpurqa.sources import shards
 
-HELD, DEADLY, CUDA = 61, 62, 63
-SPECIAL = {50: HELD, 33: DEADLY, 20: CUDA}
+HELD, DEADLY = 61, 62
+SPECIAL = {50: HELD, 33: DEADLY}
 
 
 def picture(number, width=48):
@@ -49,13 +49,13 @@ def wait_for(condition):
 
 
 @pytest.fixture(autouse=True)
-def small_units(monkeypatch):
-    monkeypatch.setattr(cutting, "UNIT_OBJECTS", 10)
+def small_shards(monkeypatch):
+    monkeypatch.setattr(shards, "SHARD_OBJECTS", 10)
 
 
 @pytest.fixture
 def cruise(tmp_path):
-    """80 images in two class folders, which make several units."""
+    """80 images in two class folders, which make several shards."""
     for number in range(80):
         name = f"{'copepod' if number < 40 else 'diatom'}/{number:03d}.png"
         save(tmp_path / "cruise" / name, picture(number, SPECIAL.get(number, 48)))

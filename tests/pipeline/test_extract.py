@@ -1,11 +1,9 @@
 import inspect
-import itertools
 import math
 import re
 import subprocess
 import sys
 from dataclasses import asdict
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -16,12 +14,12 @@ from typer.testing import CliRunner
 
 import gpurqa
 from gpurqa import GpurqaError, cli
-from gpurqa.cli.extract import extract as command
+from gpurqa.cli.cruise import extract as command
 from gpurqa.features import catalogue
-from gpurqa.pipeline import dispatch, measure
-from gpurqa.pipeline.schema import LEADING, SIZES
-from gpurqa.pipeline.settings import Settings
+from gpurqa.pipeline import executor, measure
 from gpurqa.pipeline.tables import open_table
+from gpurqa.table.provenance import Settings
+from gpurqa.table.schema import LEADING, SIZES
 from tests.pipeline.conftest import DEADLY, assert_same, extract, picture, save
 
 
@@ -72,43 +70,31 @@ def test_sizes_are_those_of_a_drawn_ellipse():
     assert row["area_um2"] == 4 * row["area"]
 
 
-def test_a_job_that_proves_slow_moves_to_workers(cruise, expected, monkeypatch, caplog):
-    monkeypatch.setattr(dispatch, "START_SECONDS", 1e-9)
-    monkeypatch.setattr(dispatch, "usable_cores", lambda: 2)
+def test_a_large_job_starts_a_worker_for_each_core(cruise, expected, monkeypatch, caplog):
+    monkeypatch.setattr(executor, "WORKER_SECONDS", 1e-9)
+    monkeypatch.setattr(executor, "usable_cores", lambda: 2)
     with caplog.at_level("INFO", "gpurqa"):
         assert_same(extract(cruise), expected)
     assert "Starting 2 worker processes" in caplog.text
 
 
-def test_a_slow_start_is_not_taken_for_a_slow_job(cruise, monkeypatch):
-    # Loading code takes 2 s in the first task that measures, and 0.5 s in the next.
-    clock = itertools.accumulate(itertools.chain([0, 0, 2, 0, 0.5], itertools.repeat(0.001)))
-    monkeypatch.setattr(dispatch, "time", SimpleNamespace(perf_counter=lambda: next(clock)))
-    monkeypatch.setattr(dispatch, "usable_cores", lambda: 16)
-    monkeypatch.delattr(dispatch, "LocalWorkers")
-    (cruise / "cut short.zip").touch()
-    assert len(extract(cruise)) == 81
+def test_workers_are_obeyed_however_small_the_job(caplog):
+    with caplog.at_level("INFO", "gpurqa"):
+        assert_same(extract([picture(0)], workers=2), extract([picture(0)]))
+    assert caplog.text.count("Starting 2 worker processes") == 1
 
 
 def test_a_pillow_image_is_measured_by_its_colours():
     indexed = Image.fromarray((picture(0) > 0).astype(np.uint8))
     indexed.putpalette([0, 0, 0, 200, 200, 200])
-    assert_same(extract([indexed]), extract([np.uint8(200) * (picture(0) > 0)]))
-
-
-def test_listing_stays_a_bounded_way_ahead():
-    endless = (SimpleNamespace(effort=1000) for _ in itertools.count())
-    backlog = dispatch.Backlog(endless, least=2)
-    for _ in range(200):
-        backlog.pop()
-        assert len(backlog.tasks) == dispatch.LOOKAHEAD / 1000
+    assert_same(extract([indexed]), extract([np.dstack([np.uint8(200) * (picture(0) > 0)] * 3)]))
 
 
 def test_one_image_loads_no_heavy_library(tmp_path, out):
     save(tmp_path / "one.png", picture(0))
     code = (
-        "import sys, gpurqa; gpurqa.extract_to(*sys.argv[1:], features='paper', workers=4);"
-        "print(*{'pandas', 'dask', 'distributed', 'sklearn'} & set(sys.modules))"
+        "import sys, gpurqa; gpurqa.extract_to(*sys.argv[1:], features='paper');"
+        "print(*{'cupy', 'dask', 'distributed', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "one.png", out]).split() == []
 
@@ -122,7 +108,7 @@ def test_one_image_loads_no_heavy_library(tmp_path, out):
         {"backend": "tpu"},
         {"output": "out.xlsx"},
         {"output": 3},
-        {"labels": ["copepod"]},
+        {"labels": 7},
         {"client": "mine"},
     ],
 )

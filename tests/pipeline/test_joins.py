@@ -9,7 +9,7 @@ import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.pipeline import measure
 from gpurqa.pipeline.tables import open_table
-from gpurqa.sources.units import Sample
+from gpurqa.sources.shards import Sample
 from tests.pipeline.conftest import assert_same, extract, picture, save
 
 
@@ -33,7 +33,7 @@ def test_classes_rename_folders(cruise, tmp_path):
 
 
 def test_a_label_that_fits_two_images_is_refused(cruise, out, tmp_path):
-    save(cruise / "diatom" / "001.png", picture(1))
+    save(cruise / "diatom" / "001.png", picture(100))
     (tmp_path / "labels.csv").write_text("id,class\n001.png,calanus\n")
     with pytest.raises(GpurqaError, match="fits two images"):
         extract(cruise, output=out, labels=tmp_path / "labels.csv")
@@ -56,7 +56,7 @@ def test_changed_samples_give_a_fresh_run(cruise, out, tmp_path):
         assert (
             open_table(out).samples
             == open_table(table).samples
-            == (Sample("Diatom", 5, None, size, time.isoformat()),)
+            == (Sample("Diatom", 5, None, size, time.isoformat(), objects=40),)
         )
 
 
@@ -95,8 +95,12 @@ def test_pandas_gets_the_samples_and_where_the_labels_came_from(cruise, out, tmp
     files["labels"].write_text("id,class\n001.png,calanus\n")
     files["samples"].write_text("sample,volume_ml\ndiatom,5\n")
     for given in (files, {}):
-        frame = extract(cruise, output=out, **given)
+        frame = extract(cruise, output=out, overwrite=True, **given)
         assert_same(out, frame)
         table = open_table(pd.read_parquet(out))
-        assert table.samples == ((Sample("diatom", 5),) if given else ())
-        assert table.record.labels == open_table(out).record.labels == bool(given)
+        assert table.samples == ((Sample("diatom", 5, objects=40),) if given else ())
+        assert (
+            table.record.given
+            == open_table(out).record.given
+            == {name: [str(file)] for name, file in given.items()}
+        )

@@ -7,9 +7,9 @@ import pytest
 import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.pipeline import measure
-from gpurqa.pipeline.output import list_parts
 from gpurqa.pipeline.tables import open_table
 from gpurqa.sources import images
+from gpurqa.table.folder import list_parts
 from tests.pipeline.conftest import assert_same, extract, picture, save
 
 
@@ -60,10 +60,10 @@ def test_rows_of_a_folder_that_comes_back_are_not_measured_again(cruise, out, ex
 def test_read_errors_are_tried_again(cruise, out, expected, monkeypatch):
     load_image = images.load_image
 
-    def dropped(reader, path, facts):
-        if path.endswith("042.png"):
+    def dropped(reader, file):
+        if file.path.endswith("042.png"):
             raise OSError(errno.EIO, "Input/output error")
-        return load_image(reader, path, facts)
+        return load_image(reader, file)
 
     with monkeypatch.context() as patch:
         patch.setattr(images, "load_image", dropped)
@@ -120,7 +120,7 @@ def test_what_is_not_ours_is_never_overwritten(cruise, tmp_path, name, overwrite
     mine.parent.mkdir(exist_ok=True)
     mine.write_text("id,class\n")
     before = set(tmp_path.rglob("*"))
-    with pytest.raises(GpurqaError, match="exists and is not"):
+    with pytest.raises(GpurqaError, match="gpurqa did not write it"):
         rerun(cruise, tmp_path / name.split("/")[0], overwrite=overwrite)
     assert mine.read_text() == "id,class\n"
     assert set(tmp_path.rglob("*")) == before

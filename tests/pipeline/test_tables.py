@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from gpurqa import GpurqaError
-from gpurqa.outline.options import Segmentation
-from gpurqa.pipeline.output import list_parts
-from gpurqa.pipeline.settings import Settings
+from gpurqa.outline.shape import Segmentation
 from gpurqa.pipeline.tables import is_table, open_table
 from gpurqa.recurrence.parameters import Parameters
+from gpurqa.table.folder import list_parts
+from gpurqa.table.provenance import Provenance, Settings
 from tests.pipeline.conftest import assert_same, extract, picture, save
 
 AWKWARD = ["=1+1", "'=1+1", "+a", "-b", "@c", " =d", "'quoted", "NA", "007", "a,b;c", "Æ µ"]
@@ -17,9 +17,11 @@ AWKWARD = ["=1+1", "'=1+1", "+a", "-b", "@c", " =d", "'quoted", "NA", "007", "a,
 
 def test_settings_survive_json_and_name_their_differences():
     settings = Settings(("rqa",), Segmentation("dark", 12, 31), Parameters(m=3, norm="maximum"))
-    assert Settings.from_json(json.loads(json.dumps(settings.to_json()))) == settings
-    other = Settings(("rqa",), settings.segmentation, Parameters(m=4, norm="maximum"))
-    assert settings.differences(other) == ["m=3, not 4"]
+    record = Provenance(settings)
+    assert Provenance.from_json(json.loads(json.dumps(record.to_json())), "it") == record
+    assert Provenance.from_text(record.to_text(), ("rqa",)) == record
+    other = Provenance(Settings(("rqa",), settings.segmentation, Parameters(m=4, norm="maximum")))
+    assert record.differences(other) == ["m=3, not 4"]
 
 
 def test_every_form_of_a_table_opens_the_same(cruise, out, tmp_path):
@@ -44,7 +46,7 @@ def test_text_stays_text_in_a_csv_and_comes_back(tmp_path):
     with path.open(encoding="utf-8-sig", newline="") as file:
         cells = [row[name] for row in csv.DictReader(file) for name in ("id", "label")]
     assert not [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
-    assert sorted(open_table(path).texts("label")) == sorted(AWKWARD)
+    assert sorted(open_table(path).to_pandas()["label"]) == sorted(AWKWARD)
     assert {each.name for each in tmp_path.iterdir()} == {"images", "out.csv", "out.csv.gpurqa.json"}
 
 
@@ -77,7 +79,7 @@ def test_a_table_opens_by_the_path_that_it_was_given(tmp_path, monkeypatch):
 def test_a_csv_is_replaced_only_when_asked(tmp_path):
     path = tmp_path / "out.csv"
     extract([picture(0)], output=path)
-    with pytest.raises(GpurqaError, match="--overwrite"):
+    with pytest.raises(GpurqaError, match="overwrite=True"):
         extract([picture(0), picture(1)], output=path)
     assert len(extract([picture(0), picture(1)], output=path, overwrite=True)) == 2
 

@@ -4,12 +4,13 @@ import sys
 import matplotlib
 import pytest
 
+import gpurqa
 from gpurqa import GpurqaError
+from gpurqa._core.outputs import Kind, check_output
 from gpurqa.report import figures
-from gpurqa.report.outputs import check_file
 
 
-@pytest.mark.parametrize("kind", figures.FORMATS)
+@pytest.mark.parametrize("kind", ["png", "pdf", "svg"])
 def test_text_is_never_a_formula_and_pictures_are_known_as_ours(kind, tmp_path):
     before = dict(matplotlib.rcParams)
     figure = figures.new_figure(4, 3)
@@ -19,13 +20,13 @@ def test_text_is_never_a_formula_and_pictures_are_known_as_ours(kind, tmp_path):
     (path := tmp_path / f"plot.{kind}").write_bytes(figures.image_bytes(figure, kind))
     assert not any(text.get_parse_math() for text in (*axes.get_yticklabels(), axes.xaxis.label))
     assert all(text.get_parse_math() for text in axes.get_xticklabels())
-    assert check_file(path, overwrite=True) == path
+    assert check_output(path, Kind.REPORT, overwrite=True) == path
     assert dict(matplotlib.rcParams) == before
 
 
 def test_an_unknown_format_is_named():
     with pytest.raises(GpurqaError, match=r"a\.gif.*\.png"):
-        figures.format_of("a.gif")
+        gpurqa.inspect("anything", "a.gif")
 
 
 def test_long_names_keep_both_ends():

@@ -11,8 +11,10 @@ from gpurqa import GpurqaError
 from gpurqa.outline.segment import find_shape
 from gpurqa.recurrence.parameters import Parameters
 from gpurqa.report.figures import image_bytes
-from gpurqa.report.objects import random_items, viewable
-from gpurqa.report.views.embedding import embed, label_eyes
+from gpurqa.report.inspection import _random_items
+from gpurqa.report.method_figure import embed, label_eyes
+from gpurqa.report.thumbnails import viewable
+from gpurqa.sources import Listing
 from gpurqa.synthetic.cruise import write_bin
 from tests.report.copepod import draw_copepod
 from tests.report.running import run
@@ -90,7 +92,7 @@ def test_a_contact_sheet_shows_failures_and_names_as_they_are(shapes, tmp_path, 
 
 def test_the_sample_is_seeded_and_even(shapes):
     def drawn(seed):
-        return [item.id for item in random_items([*sorted(shapes.iterdir())], 10, seed)[0]]
+        return [item.id for item in _random_items(Listing([*sorted(shapes.iterdir())]), 10, seed)[0]]
 
     assert drawn(1) == drawn(1) != drawn(2)
     assert len(set(drawn(1))) == 10
@@ -146,5 +148,5 @@ def test_a_bins_empty_triggers_take_no_place_on_the_sheet(tmp_path):
     image = np.zeros((4, 4), np.uint8)
     write_bin(tmp_path / "D20240601T060000_IFCB000", [image] * 2 + [image[:0, :0]] * 200, 0)
     write_bin(tmp_path / "D20240601T070000_IFCB000", [image] * 10, 0)
-    items, total = random_items(tmp_path, 10, 0)
+    items, total = _random_items(Listing(tmp_path), 10, 0)
     assert (len(list(items)), total) == (10, 12)

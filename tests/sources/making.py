@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa.sources.listing import list_units
+from gpurqa.sources.listing import Listing
 
 NEW_BIN, OLD_BIN = "D20240102T030405_IFCB007", "IFCB5_2012_028_081515"
 
@@ -43,11 +43,11 @@ def write(root, files):
 def rows(source):
     """Read every object, as a worker would."""
     found = []
-    for unit in list_units(source):
-        for item in pickle.loads(pickle.dumps(unit)).items():
-            row = SimpleNamespace(source=unit.source, id=item.id, label=item.label, metadata=item.metadata)
+    for shard in Listing(source):
+        for item in pickle.loads(pickle.dumps(shard)).items():
+            row = SimpleNamespace(source=shard.source, id=item.id, label=item.label, metadata=item.metadata)
             try:
-                row.pixels, row.status, row.reason = item.load(), Status.OK, ""
+                row.pixels, row.status, row.reason = item.load().pixels, Status.OK, ""
             except Unmeasurable as fault:
                 row.pixels, row.status, row.reason = None, fault.status, fault.reason
             found.append(row)
@@ -56,11 +56,11 @@ def rows(source):
 
 
 def samples(source):
-    return {sample.name: sample for unit in list_units(source) for sample in unit.samples}
+    return {sample.name: sample for shard in Listing(source) for sample in shard.samples}
 
 
 def prints(source):
-    return [unit.fingerprint for unit in list_units(source)]
+    return [shard.fingerprint for shard in Listing(source)]
 
 
 def ifcb_bin(name, regions, header="runTime: 1260\r\ninhibitTime: 60\r\n"):

@@ -5,8 +5,8 @@ import pytest
 
 from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.sources import ecotaxa
-from gpurqa.sources.listing import list_units
-from gpurqa.sources.units import METADATA, Sample
+from gpurqa.sources.listing import Listing
+from gpurqa.sources.shards import METADATA, Sample
 from tests.sources.making import flat, prints, rows, samples, tsv, write, zipped
 
 TABLE = tsv(
@@ -78,7 +78,7 @@ def test_a_table_given_itself(tmp_path):
 def test_images_outside_the_source_are_refused(source, tmp_path, name):
     write(tmp_path, {"secret.png": flat()})
     with pytest.raises(GpurqaError, match="leads out"):
-        list_units(source({"ecotaxa.tsv": tsv("object_id|img_file_name", f"a|{name}")}))
+        list(Listing(source({"ecotaxa.tsv": tsv("object_id|img_file_name", f"a|{name}")})))
 
 
 @pytest.mark.parametrize("folder", ["a", "z"])
@@ -105,11 +105,14 @@ def test_scans_of_one_net_keep_their_own_fractions(tmp_path):
         table = tsv(header, f"{scan}_1|1.png|net|{scan}|12|{parts}|0.0106")
         write(tmp_path, {f"{scan}.zip": zipped({"ecotaxa.tsv": table, "1.png": flat()})})
     scans = sorted(tmp_path.iterdir())
-    assert list(samples(scans).values()) == [
-        Sample("net", 12e6, 1 / 4, 10.6),
-        Sample("net (d2)", 12e6, 1 / 64, 10.6),
+    assert [sample for shard in Listing(scans) for sample in shard.samples] == [
+        Sample("net", 12e6, 1 / 4, 10.6, size_fraction="d1"),
+        Sample("net", 12e6, 1 / 64, 10.6, size_fraction="d2"),
     ]
-    assert [row.metadata["sample"] for row in rows(scans)] == ["net", "net (d2)"]
+    assert [(row.metadata["sample"], row.metadata["size_fraction"]) for row in rows(scans)] == [
+        ("net", "d1"),
+        ("net", "d2"),
+    ]
 
 
 def test_one_row_changes_one_unit_of_a_long_table(tmp_path, monkeypatch):
@@ -118,7 +121,7 @@ def test_one_row_changes_one_unit_of_a_long_table(tmp_path, monkeypatch):
         "object_id|img_file_name|object_lat", *(f"o{number}|x.png|{number}" for number in range(12_000))
     )
     before = prints(write(tmp_path, {"ecotaxa.tsv": table, "x.png": flat()}))
-    items = [item for unit in list_units(tmp_path) for item in unit.items()]
+    items = [item for shard in Listing(tmp_path) for item in shard.items()]
     assert [(item.id, item.metadata["latitude"]) for item in items] == [(f"o{n}", n) for n in range(12_000)]
     after = prints(write(tmp_path, {"ecotaxa.tsv": table.replace(b"\t5000\n", b"\t1\n")}))
     assert len(before) > 3

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
-from gpurqa.sources import cutting, zips
-from gpurqa.sources.listing import list_units
+from gpurqa.sources import shards, zips
+from gpurqa.sources.listing import Listing
 from tests.sources.making import NEW_BIN, flat, ifcb_bin, prints, rows, tsv, write, zipped
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="needs links and arbitrary bytes in names")
@@ -34,9 +34,9 @@ def test_spellings_of_a_path_are_one_source(tmp_path, monkeypatch):
     write(tmp_path, {"d/a/1.png": flat()})
     monkeypatch.chdir(tmp_path)
     assert prints("d") == prints("./d/") == prints(tmp_path / "d/a/..") == prints(["d", "d/", "d/a/1.png"])
-    [unit] = list_units("d")
+    [unit] = Listing("d")
     monkeypatch.chdir("d")
-    assert [item.load().shape for item in unit.items()] == [(4, 6)]
+    assert [item.load().pixels.shape for item in unit.items()] == [(4, 6)]
 
 
 def test_loose_files_keep_their_order(tmp_path, caplog):
@@ -56,7 +56,7 @@ def test_loose_files_keep_their_order(tmp_path, caplog):
 def test_a_bad_path_is_refused_before_any_work(tmp_path, bad):
     write(tmp_path, {"good/1.png": flat(), "empty/x.txt": "", "empty.zip": zipped({}), "broken.zip": "PK"})
     with pytest.raises(GpurqaError, match=bad):
-        list_units([tmp_path / "good", tmp_path / bad])
+        list(Listing([tmp_path / "good", tmp_path / bad]))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_bad_path_is_refused_before_any_work(tmp_path, bad):
 )
 def test_other_things_are_refused(given):
     with pytest.raises(GpurqaError):
-        list_units(given)
+        list(Listing(given))
 
 
 def test_arrays():
@@ -100,7 +100,7 @@ def test_links_and_undecodable_names(tmp_path):
 def test_a_dropped_disk_is_a_read_error(source):
     files = {"1.png": flat(), "e/ecotaxa.tsv": tsv("object_id|img_file_name", "x|x.png"), "e/x.png": flat()}
     path = source(files | ifcb_bin(NEW_BIN, [(1, 0, 0, 3, 3, 9)]))
-    units = list(list_units(path))
+    units = list(Listing(path))
     path.rename(path.with_name("gone"))
     zips._expand.cache_clear()  # as in a new worker
     for unit in units:
@@ -124,7 +124,7 @@ def test_a_folder_that_cannot_be_listed_is_an_error(tmp_path, monkeypatch):
 
 def test_one_file_changes_few_units(tmp_path):
     def listed(files):
-        return list(list_units(write(tmp_path, {"a.zip": zipped(files, 0)}) / "a.zip"))
+        return list(Listing(write(tmp_path, {"a.zip": zipped(files, 0)}) / "a.zip"))
 
     files = {f"class{number // 3}/{number:06}.png": b"x" for number in range(30_000)}
     units = listed(files)
@@ -140,9 +140,9 @@ def test_one_file_changes_few_units(tmp_path):
 
 
 def test_units_of_large_files_are_bounded():
-    cuts = [0, *cutting.Cutter().cuts(map(str, range(1000)), [2**20] * 1000)]
+    cuts = [0, *shards.Cutter().cuts(map(str, range(1000)), [2**20] * 1000)]
     assert len(cuts) > 20
-    assert np.diff(cuts).max() * 2**20 <= 2 * cutting.UNIT_BYTES
+    assert np.diff(cuts).max() * 2**20 <= 2 * shards.SHARD_BYTES
 
 
 def test_a_touched_file_changes_its_fingerprint(tmp_path):
@@ -153,8 +153,8 @@ def test_a_touched_file_changes_its_fingerprint(tmp_path):
 
 def test_plain_images_need_no_pandas(tmp_path):
     code = (
-        "import sys; from gpurqa.sources.listing import list_units;"
-        "[item.load() for unit in list_units(sys.argv[1]) for item in unit.items()];"
+        "import sys; from gpurqa.sources.listing import Listing;"
+        "[item.load() for unit in Listing(sys.argv[1]) for item in unit.items()];"
         "assert not {'pandas', 'scipy', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, write(tmp_path, {"1.png": flat()})], check=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
-from gpurqa.sources.listing import list_units
+from gpurqa.sources.listing import Listing
 from gpurqa.sources.masks import Masks
 from tests.sources.making import NEW_BIN, flat, write, zipped
 
@@ -58,7 +58,7 @@ def test_one_file_serves_one_image_only(tmp_path):
     masks = Masks(tmp_path / "mask.png")
     assert value(masks, "1.png") == 9
     with pytest.raises(GpurqaError, match="several images"):
-        masks.fingerprint(next(list_units(tmp_path / "d")))
+        masks.fingerprint(next(iter(Listing(tmp_path / "d"))))
     with pytest.raises(GpurqaError, match="absent"):
         Masks(tmp_path / "absent")
 
@@ -66,19 +66,19 @@ def test_one_file_serves_one_image_only(tmp_path):
 def test_arrays():
     arrays = [np.zeros((2, 2), bool), np.ones((2, 2), bool)]
     assert [value(Masks(arrays), name) for name in "012"] == [False, True, Status.BAD_MASK]
-    [unit] = list_units(arrays)
+    [shard] = Listing(arrays)
     assert (
-        Masks(arrays).fingerprint(unit)
-        == Masks(arrays).fingerprint(unit)
-        != Masks(arrays[::-1]).fingerprint(unit)
+        Masks(arrays).fingerprint(shard)
+        == Masks(arrays).fingerprint(shard)
+        != Masks(arrays[::-1]).fingerprint(shard)
     )
 
 
 def test_the_fingerprint_follows_the_units_own_masks(tmp_path):
-    [unit] = list_units(write(tmp_path / "d", {"1.png": flat(), "2.png": flat()}))
+    [shard] = Listing(write(tmp_path / "d", {"1.png": flat(), "2.png": flat()}))
 
     def after(files):
-        return Masks(write(tmp_path / "m", files)).fingerprint(unit)
+        return Masks(write(tmp_path / "m", files)).fingerprint(shard)
 
     first = after({"1.png": flat()})
     assert after({"other.png": flat()}) == first

@@ -1,1 +1,1 @@
-"""The counts, concentrations and profile plot of `export`."""
+"""Figures of counts."""

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
+from gpurqa._core.arrays import Floats
 from gpurqa.report.figures import COLOURS, new_figure, short, style
 
 MAX_CLASSES = 12
@@ -78,11 +79,11 @@ def _panels(table: pd.DataFrame, key: str, shown: "pd.Index[str]", measure: str)
     return figure
 
 
-def _estimates(rows: pd.DataFrame, measure: str) -> list[Any]:
+def _estimates(rows: pd.DataFrame, measure: str) -> list[Floats]:
     return [rows[measure + end].to_numpy() for end in ("", "_low", "_high")]
 
 
-def _limit(value: Any, high: Any) -> float:
+def _limit(value: Floats, high: Floats) -> float:
     """End an axis past the largest estimate. An empty, tiny sample's interval may run off it."""
     return 1.05 * float(high[value > 0].max() if (value > 0).any() else np.nanmax(high))
 
@@ -91,7 +92,7 @@ def _look(points: int) -> dict[str, Any]:
     return {"color": COLOURS[0], "markersize": 4 if points < 100 else 1, "clip_on": False}
 
 
-def _down(axes: Axes, rows: pd.DataFrame, value: Any, low: Any, high: Any) -> None:
+def _down(axes: Axes, rows: pd.DataFrame, value: Floats, low: Floats, high: Floats) -> None:
     if "sample" in rows:
         place = np.arange(1.0, len(rows) + 1)
         axes.set_ylim(len(rows) + 0.5, 0.5)
@@ -108,7 +109,7 @@ def _down(axes: Axes, rows: pd.DataFrame, value: Any, low: Any, high: Any) -> No
     axes.locator_params("x", nbins=4)
 
 
-def _over_time(axes: Axes, rows: pd.DataFrame, value: Any, low: Any, high: Any) -> None:
+def _over_time(axes: Axes, rows: pd.DataFrame, value: Floats, low: Floats, high: Floats) -> None:
     start, end = (rows[name].dt.tz_localize(None).to_numpy() for name in ("time_from", "time_to"))
     place = start + (end - start) / 2
     axes.vlines(place, low, high, color=COLOURS[0], linewidth=1, alpha=0.6)

@@ -9,19 +9,14 @@ import signal
 import time
 from pathlib import Path
 
-from gpurqa._core import gpu
-from gpurqa.outline import segment
-from gpurqa.sources import cutting
+from gpurqa.pipeline import measure
+from gpurqa.sources import shards
 
 FAULTS = Path(os.environ["FAULTS"])
-HELD, DEADLY, CUDA = 61, 62, 63
+HELD, DEADLY = 61, 62
 
-cutting.UNIT_OBJECTS = 10
-find_shape, replace, renames = segment.find_shape, os.replace, itertools.count(1)
-
-
-class FakeCudaError(RuntimeError):
-    pass
+shards.SHARD_OBJECTS = 10
+find_shape, replace, renames = measure.find_shape, os.replace, itertools.count(1)
 
 
 def faulty_find_shape(pixels, *arguments):
@@ -32,11 +27,6 @@ def faulty_find_shape(pixels, *arguments):
             time.sleep(0.01)
     if width == DEADLY and (FAULTS / "deadly").exists():
         os.kill(os.getpid(), signal.SIGKILL)
-    if width == CUDA and (FAULTS / "cuda").exists():
-        # As on a real GPU, the error sticks to the process that met it.
-        (FAULTS / "cuda").rename(FAULTS / f"spoilt-{os.getpid()}")
-    if (FAULTS / f"spoilt-{os.getpid()}").exists() or (FAULTS / "broken-gpu").exists():
-        raise FakeCudaError("an illegal memory access was encountered")
     return find_shape(pixels, *arguments)
 
 
@@ -46,9 +36,4 @@ def faulty_replace(source, target):
     replace(source, target)
 
 
-segment.find_shape, os.replace = faulty_find_shape, faulty_replace
-gpu.is_cuda_error = lambda error: isinstance(error, FakeCudaError)
-
-from gpurqa.pipeline import dispatch  # noqa: E402 (it must see the faulty find_shape)
-
-dispatch.SMALL = 0
+measure.find_shape, os.replace = faulty_find_shape, faulty_replace

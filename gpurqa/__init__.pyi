@@ -1,0 +1,30 @@
+from ._core.errors import GpurqaError as GpurqaError
+from ._core.errors import Status as Status
+from .analysis import Study as Study
+from .analysis import Sweep as Sweep
+from .analysis import study as study
+from .analysis import sweep as sweep
+from .classify import Evaluation as Evaluation
+from .classify import Model as Model
+from .classify import Stages as Stages
+from .classify import evaluate as evaluate
+from .classify import load_model as load_model
+from .classify import predict as predict
+from .classify import predict_to as predict_to
+from .classify import train as train
+from .classify.transformer import FeatureExtractor as FeatureExtractor
+from .export import export as export
+from .outline import distance_series as distance_series
+from .pipeline import Progress as Progress
+from .pipeline import Summary as Summary
+from .pipeline import detect as detect
+from .pipeline import extract as extract
+from .pipeline import extract_to as extract_to
+from .recurrence import quantify as quantify
+from .recurrence import recurrence_plot as recurrence_plot
+from .report import inspect as inspect
+from .report import write_report as write_report
+from .table import Table as Table
+from .table import open_table as open_table
+
+__version__: str

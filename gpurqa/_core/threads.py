@@ -1,0 +1,45 @@
+"""How many cores this process may use."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+_lock = threading.Lock()
+_holders = 0
+_limits = ExitStack()
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_threads() -> int:
+    """Count the threads that a computation may start now."""
+    return 1 if _holders else usable_cores()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep this package, OpenCV and the linear algebra libraries to one thread each.
+
+    Blocks may overlap, as the tasks of a threaded worker do. The last one to end lifts the limits.
+    """
+    import cv2
+    from threadpoolctl import threadpool_limits
+
+    global _holders
+    with _lock:
+        if not _holders:
+            _limits.callback(cv2.setNumThreads, cv2.getNumThreads())
+            cv2.setNumThreads(1)
+            _limits.enter_context(threadpool_limits(1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if not _holders:
+                _limits.close()

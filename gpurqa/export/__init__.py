@@ -1,0 +1,3 @@
+"""Predictions to what people publish: abundances with their intervals, and archives for EcoTaxa."""
+
+from gpurqa.export.api import export

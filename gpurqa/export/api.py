@@ -1,0 +1,170 @@
+"""`export`: from a table of predictions to counts, a profile plot or an EcoTaxa archive."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gpurqa import report
+from gpurqa._core.errors import GpurqaError
+from gpurqa._core.outputs import (
+    PICTURE_SUFFIXES,
+    Kind,
+    PathLike,
+    as_path,
+    check_output,
+    replacing,
+)
+from gpurqa.export.abundance import abundance
+from gpurqa.export.archive import write_archive
+from gpurqa.export.bins import Binning
+from gpurqa.export.classified import Classified
+from gpurqa.export.origin import Origin
+from gpurqa.pipeline import Data, ProgressCallback
+from gpurqa.table import Annotations, TableLike, UserTables, is_table, open_table, write_frame
+
+log = logging.getLogger("gpurqa")
+
+_KINDS = {".zip": Kind.ARCHIVE, ".csv": Kind.COUNTS, ".parquet": Kind.COUNTS}
+_KINDS |= dict.fromkeys(PICTURE_SUFFIXES, Kind.REPORT)
+
+
+def export(
+    table: TableLike,
+    output: PathLike | Sequence[PathLike] | None = None,
+    *,
+    by: str = "sample",
+    bin: float | str | timedelta | None = None,
+    skip_novel: bool = False,
+    update: bool = False,
+    annotate: bool = False,
+    features: str | Iterable[str] | None = None,
+    source: Data | None = None,
+    masks: PathLike | None = None,
+    workers: int | None = None,
+    samples: "UserTables | None" = None,
+    labels: "UserTables | None" = None,
+    classes: "UserTables | None" = None,
+    folder_labels: bool | None = None,
+    overwrite: bool = False,
+    progress: ProgressCallback | None = None,
+) -> pd.DataFrame | None:
+    """Count each class by sample, depth or time, or write an archive for EcoTaxa.
+
+    Parameters
+    ----------
+    table : path or DataFrame
+        A finished table from `predict`, or one from `extract`.
+    output : path or paths, optional
+        Each name says what to write: `.csv` or `.parquet` the counts, `.png`, `.pdf` or `.svg` their plot,
+        and `.zip` an EcoTaxa archive.
+    by : {"sample", "depth", "time"}
+    bin : float, str or timedelta, optional
+        The width of a bin: 10 metres or "1d" by default.
+    skip_novel : bool
+        Count in no class the objects that are far from every known class, such as debris among coccoliths.
+    update : bool
+        Write an archive without images, which adds columns to objects that EcoTaxa already has.
+    annotate : bool
+        With `update`, also set the predicted category of objects that nobody had judged when the source was
+        downloaded from EcoTaxa.
+    features : str or list of str, optional
+        The feature sets to put in an archive. By default, those that the table was made with.
+    source : path or paths, optional
+        For an archive: the images or the feature table, if they are not where they were.
+    masks, workers, progress
+        As for `extract`, if an archive's features have to be measured again.
+    samples, labels, classes : path, DataFrame, dict, or a list of them, optional
+        Tables of the samples' volumes, depths and times, of validated labels, and of classes to rename.
+    folder_labels : bool, optional
+        True if a person sorted the images into their folders, and False to ignore the folders' names. By
+        default they are classes only in a table without predictions, and not validated ones.
+    overwrite : bool
+        Replace earlier exports.
+
+    Returns
+    -------
+    pandas.DataFrame or None
+        A row for every class in every sample or bin, unless only an archive was asked for.
+
+    Raises
+    ------
+    GpurqaError
+        If a concentration would be wrong, as when some of a sample's rows have been filtered out.
+    """
+    paths = [as_path(each) for each in _listed(output)]
+    archives = [path for path in paths if _kind(path) == Kind.ARCHIVE]
+    counting = not paths or len(archives) < len(paths)
+    binning = Binning.parse(by, bin)
+    if not archives:
+        unused = {
+            "update=True": update,
+            "features=": features,
+            "source=": source is not None,
+            "masks=": masks,
+        }
+        _refuse(unused, "an EcoTaxa archive, whose name ends in .zip")
+    if not counting:
+        _refuse(
+            {"by=": by != "sample", "skip_novel=True": skip_novel}, "counts, whose name ends in .csv or .png"
+        )
+    _refuse({"annotate=True": annotate and not update}, "an update, so give `update=True` too")
+    if not is_table(table):
+        raise GpurqaError(f"{str(table)[:200]} is not a table; run predict on images, and export its output")
+    rows = Classified(open_table(table), Annotations(labels, classes, samples), folder_labels)
+    inputs = [each for given in (table, samples, labels, classes, masks, source) for each in _listed(given)]
+    for path in paths:
+        _check_apart(
+            path, [as_path(each).resolve() for each in inputs if isinstance(each, str | os.PathLike)], rows
+        )
+        check_output(path, _kind(path), overwrite)
+
+    counts = abundance(rows, binning, skip_novel) if counting else None
+    for path in paths:
+        if counts is None or path in archives:
+            write_archive(
+                rows, Origin(rows.table, source, features, masks, workers, progress), path, update, annotate
+            )
+        else:
+            _write_counts(counts, path)
+            what = "concentrations" if counts["per_litre"].notna().any() else "counts, and no concentrations,"
+            log.info("%s: %s of %d classes by %s.", path, what, counts["class"].nunique(), by)
+    return counts
+
+
+def _listed(given: object) -> list[object]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _kind(path: Path) -> Kind:
+    if path.suffix.lower() not in _KINDS:
+        raise GpurqaError(f"the output {str(path)!r} must end in one of {', '.join(_KINDS)}")
+    return _KINDS[path.suffix.lower()]
+
+
+def _refuse(options: Mapping[str, object], purpose: str) -> None:
+    if given := [name for name, value in options.items() if value]:
+        raise GpurqaError(f"`{given[0]}` is for {purpose}")
+
+
+def _check_apart(path: Path, inputs: Sequence[Path], rows: Classified) -> None:
+    """Refuse an output that is an input, lies in a table's folder, or holds the objects' images."""
+    place = path.resolve()
+    is_input = place in inputs or any(map(place.is_relative_to, filter(is_table, inputs)))
+    if is_input or any(Path(source).is_relative_to(place) for source in rows.sources):
+        raise GpurqaError(f"{path} is part of the input; choose another output")
+
+
+def _write_counts(counts: pd.DataFrame, path: Path) -> None:
+    if _kind(path) == Kind.REPORT:
+        report.save_picture(report.plot_abundance(counts), path)
+    elif path.suffix.lower() == ".csv":
+        write_frame(path, counts)
+    else:
+        with replacing(path) as file:
+            pq.write_table(pa.Table.from_pandas(counts, preserve_index=False), file, row_group_size=100_000)

@@ -1,0 +1,111 @@
+"""Which samples lie in each bin, and whose water may be used for its concentrations."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+
+from gpurqa._core.errors import GpurqaError, counted, some
+from gpurqa.export.bins import UNPLACED, Binning
+from gpurqa.export.classified import Classified
+from gpurqa.export.tally import check_size
+from gpurqa.sources import Sample
+
+log = logging.getLogger("gpurqa")
+
+
+def check_whole_samples(objects: Classified) -> None:
+    """Refuse a sample whose water is known, unless its rows are just the objects that were in that water."""
+    for sample in objects.samples:
+        if sample.volume_ml and sample.name in objects.partial:
+            raise GpurqaError(
+                f"rows have been taken out of the sample {sample.name!r}, or added to it, so "
+                "its concentrations would be wrong; export the whole table, and filter the result"
+            )
+    for copy, original in objects.conflicts:
+        raise GpurqaError(
+            f"the samples {copy.name!r} and {original.name!r} hold the same images, but differ in "
+            "their other images or in their volume, subsample, depth or time; remove the copy"
+        )
+
+
+def visits(sums: pd.DataFrame, objects: Classified, binning: Binning, profiles: set[int]) -> pd.DataFrame:
+    """Give a row for each `sample` or size fraction and each `bin` that it reaches, even with no objects.
+
+    `net` is the same for the size fractions of a sample, and `weight` undoes subsampling.
+    `usable` says that the objects give a concentration in the bin. One row of each net and bin `is_first`,
+    and has its `litres`. `profiles` numbers the samples whose objects differ in depth.
+    """
+    about = pd.DataFrame(
+        [(each.name, each.volume_ml, each.subsample_fraction, each.objects) for each in objects.samples],
+        columns=["name", "volume", "fraction", "recorded"],
+    ).astype({"volume": float, "fraction": float, "recorded": float})
+    about["net"] = pd.factorize(about["name"])[0]
+    about = about.join(sums.groupby("sample")[["count", "failed"]].sum()).fillna({"count": 0, "failed": 0})
+    about = _without_filtered_out(about, objects, binning, sums)
+    reach = _reach(sums, about, objects.samples, binning)
+    spread = reach.groupby("sample").size() > 1
+    if binning.by == "depth":  # even if its objects share a bin, a profile may have seen water beyond it
+        spread |= about.index.isin(profiles)
+    faults = {
+        "no volume is known for them (give one with `samples=`)": ~(about["volume"] > 0),
+        f"they span a range of {binning.by}, and their volume cannot be shared among bins": spread,
+        "their size fractions differ in volume": about.groupby("net")["volume"].transform("nunique") > 1,
+        "most of their objects failed": 2 * about["failed"] > about["count"],
+    }
+    about["usable"] = True
+    for reason, struck in faults.items():
+        # A net without one of its size fractions would give too few animals.
+        struck = struck.groupby(about["net"]).transform("any")
+        if len(names := about["name"][struck & about["usable"]].unique()):
+            message = "%d of %d samples, such as %r, give counts and no concentration: %s."
+            log.warning(message, len(names), about["net"].nunique(), names[0], reason)
+        about["usable"] &= ~struck
+    about["weight"] = 1 / about["fraction"].fillna(1)
+    reach = reach.join(about, on="sample")
+    reach["is_first"] = ~reach.duplicated(["net", "bin"])
+    reach["litres"] = (reach["volume"] / 1e3).where(reach["usable"] & reach["is_first"], 0)
+    return reach[["sample", "bin", "net", "weight", "usable", "is_first", "litres"]]
+
+
+def _without_filtered_out(
+    about: pd.DataFrame, objects: Classified, binning: Binning, sums: pd.DataFrame
+) -> pd.DataFrame:
+    """Leave out the samples that have no rows, unless they are known to be empty in a whole table."""
+    nets = about.groupby("net")
+    is_rowless, had_rows = nets["count"].transform("sum") == 0, nets["recorded"].transform("sum") > 0
+    is_doubtful = is_rowless & ~had_rows & (about["recorded"].isna() | objects.is_filtered)
+    shares_bin = np.isin(binning.of_samples(objects.samples), sums["bin"][sums["bin"] != UNPLACED])
+    if binning.by != "sample" and len(
+        names := about["name"][is_doubtful & shares_bin & (about["volume"] > 0)]
+    ):
+        raise GpurqaError(
+            f"the sample {names.iloc[0]!r} has no rows, and this may not be the whole table, so nothing says "
+            "whether its water counts; export the whole table from its file, and filter the result"
+        )
+    is_left_out = is_doubtful | (is_rowless & had_rows)
+    if len(names := about["name"][is_left_out].unique()):
+        message = "This may not be the whole table, so %s left out for having no rows: %s."
+        log.warning(message, counted(len(names), "sample is", "samples are"), some(list(names)))
+    return about.drop(about.index[is_left_out])
+
+
+def _reach(sums: pd.DataFrame, about: pd.DataFrame, samples: list[Sample], binning: Binning) -> pd.DataFrame:
+    seen = sums[["sample", "bin"]].drop_duplicates()
+    own = pd.DataFrame({"sample": about.index, "bin": binning.of_samples(samples)[about.index]})
+    reach = [seen, own[~own["sample"].isin(seen["sample"])]]
+    # A profile has passed through the bins between its objects.
+    ends = seen[seen["bin"] != UNPLACED].groupby("sample")["bin"].agg(["min", "max"])
+    check_size((ends["max"] - ends["min"]).sum())
+    for sample, first, last in ends[ends["max"] > ends["min"]].itertuples():
+        reach.append(pd.DataFrame({"sample": sample, "bin": np.arange(first, last)}))
+    every = pd.concat(reach).drop_duplicates(ignore_index=True)
+    unplaced = every["sample"][every["bin"] == UNPLACED]
+    if len(unplaced) == len(every):
+        raise GpurqaError(
+            f"no object has a {binning.by}; give each sample's with `samples=`, or count by sample"
+        )
+    if len(unplaced):
+        message = "%d samples, such as %r, lack a %s in whole or part. That is counted in rows with no bin."
+        log.warning(message, len(unplaced), samples[unplaced.iloc[0]].name, binning.by)
+    return every

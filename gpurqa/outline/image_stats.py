@@ -1,0 +1,134 @@
+"""One quick look at an image, which decides how it is segmented."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpurqa._core.arrays import Bytes, Pixels
+from gpurqa._core.jit import inner, jit
+
+MIN_BAR = 7  # pixels in the shortest scale bar
+MIN_UPRIGHT = 16  # and in the shortest upright one, which must not be a letter
+MIN_INK = 32  # grey levels between the background and the faintest scale bar
+
+
+class ImageStats(NamedTuple):
+    """What an 8-bit image is like, in grey levels."""
+
+    background: float
+    """The median of the border."""
+    noise: float
+    """The background's standard deviation, estimated from quantiles."""
+    low: int
+    high: int
+    two_valued: bool
+    ruled: bool
+    """Whether it has a crisp stroke, level or upright, as a scale bar would draw."""
+
+
+def image_stats(grey: Bytes) -> ImageStats:
+    """Describe an 8-bit image."""
+    background, noise, low, high, two_valued, ruled, upright = _image_stats(grey)
+    if upright and not ruled:
+        ruled = _image_stats(grey.T.copy())[5]
+    return ImageStats(background, noise, low, high, two_valued, ruled)
+
+
+def border(image: Pixels) -> Pixels:
+    """List the pixels of an image's border, each once."""
+    if min(image.shape[:2]) <= 2:
+        return image.reshape(-1, *image.shape[2:])
+    return np.concatenate([image[0], image[-1], image[1:-1, 0], image[1:-1, -1]])
+
+
+def median(values: Pixels) -> float:
+    """Give what `np.median` does, without its overhead on a few hundred values."""
+    ordered = np.sort(values)
+    return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
+
+
+@inner
+def _ranked(counts: NDArray[np.int32], row: np.int64, rank: int) -> int:
+    level = 0
+    while rank >= counts[row, level]:
+        rank -= counts[row, level]
+        level += 1
+    return level
+
+
+@jit
+def _image_stats(grey: Bytes) -> tuple[float, float, int, int, bool, bool, bool]:
+    height, width = grey.shape
+    values, steps = np.int64(0), np.int64(1)
+    counts = np.empty((2, 256), np.int32)
+    for level in range(256):
+        counts[values, level] = counts[steps, level] = 0
+    n = 0
+    low = high = grey[0, 0]
+    for y in range(height):
+        edge = (y == 0) | (y == height - 1) | (width == 1)
+        for x in range(0, width, 1 if edge else width - 1):
+            neighbour = grey[y, x - 1] if edge else grey[y - 1, x]
+            counts[values, grey[y, x]] += 1
+            counts[steps, abs(np.int64(grey[y, x]) - np.int64(neighbour))] += 1
+            n += 1
+        for x in range(width):
+            low = grey[y, x] if grey[y, x] < low else low
+            high = grey[y, x] if grey[y, x] > high else high
+    background = (_ranked(counts, values, (n - 1) // 2) + _ranked(counts, values, n // 2)) / 2
+
+    # Steps between neighbours show noise that is clipped at black or white. The spread shows shading.
+    grain = _ranked(counts, steps, n * 2 // 3) / 1.37
+    for level in range(256):
+        counts[steps, level] = 0
+    for level in range(256):
+        counts[steps, int(abs(level - background))] += counts[values, level]
+    noise = _ranked(counts, steps, n // 2) / 0.67
+    noise = grain if grain > noise else noise
+
+    two_valued = True
+    for y in range(height):
+        for x in range(width):
+            two_valued &= (grey[y, x] == low) | (grey[y, x] == high)
+        if not two_valued:
+            break
+
+    # A ruled stroke: a row of pixels that all step sharply from the row above, and to the same tone.
+    contrast = background - low if background - low > high - background else high - background
+    jump = np.int16(0.4 * contrast if 0.4 * contrast > MIN_INK else MIN_INK)
+    ruled = False
+    for y in range(height - 1):
+        sharp = np.int32(0)
+        for x in range(width):
+            step = np.int16(np.int16(grey[y + 1, x]) - np.int16(grey[y, x]))
+            sharp = np.int32(sharp + ((step >= jump) | (step <= np.int16(-jump))))
+        if sharp >= MIN_BAR:
+            length, tone, rise = 0, np.int64(0), np.int64(0)
+            for x in range(width):
+                here = np.int64(grey[y + 1, x])
+                climb = here - np.int64(grey[y, x])
+                core = grey[y + 2 if y + 2 < height else y + 1, x]  # an anti-aliased bar is paler at its edge
+                inked = (abs(here - background) >= 0.7 * contrast) | (
+                    abs(core - background) >= 0.7 * contrast
+                )
+                above, higher = grey[y - 1 if y else 0, x], grey[y - 2 if y > 1 else 0, x]
+                clear = abs(np.int64(above) - np.int64(higher)) < 0.1 * contrast  # a glassy wall has a halo
+                if (abs(climb) < jump) | (abs(here - background) < 0.4 * contrast) | (not (inked & clear)):
+                    length = 0
+                elif (length > 0) & (abs(here - tone) + abs(climb - rise) <= abs(rise) / 6):
+                    length += 1
+                    ruled |= length >= MIN_BAR
+                else:
+                    length, tone, rise = 1, here, climb
+
+    # Any upright stroke crosses four of every fourth row. It is then looked for in the transposed image.
+    upright = False
+    for y in range(0, height - MIN_UPRIGHT + 4, 4):
+        for x in range(width - 1):
+            least, most = np.int16(255), np.int16(-255)
+            for row in range(0, MIN_UPRIGHT, 4):
+                step = np.int16(np.int16(grey[y + row, x + 1]) - np.int16(grey[y + row, x]))
+                least, most = step if step < least else least, step if step > most else most
+            upright |= bool((least >= jump) | (most <= np.int16(-jump)))
+    return background, noise, int(low), int(high), two_valued, ruled, upright

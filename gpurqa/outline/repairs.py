@@ -1,0 +1,210 @@
+"""Repairs of a thresholded image: bridging a broken animal, sealing its pockets, and wiping debris."""
+
+import math
+
+import cv2
+import numpy as np
+
+from gpurqa._core.arrays import Bytes, Pixels
+from gpurqa._core.jit import jit
+from gpurqa.outline.pieces import (
+    EIGHT,
+    ONE,
+    PIECE,
+    ROW,
+    SIZE,
+    START,
+    STOP,
+    ZERO,
+    keep_object,
+    keep_seeded,
+    label,
+    paint,
+)
+from gpurqa.outline.trace import Traced
+
+_MAX_GAP = 20
+_SPECK = 3  # pixels
+_GAP, _FROM, _TO = range(3)
+
+_MIN_SHARE = 0.06  # of the convex hull; smaller pockets lie between limbs
+
+_LUMP = np.ones((7, 7), np.uint8)  # the least that is more than a bristle
+_MIN_BODY = 20  # pixels across
+
+
+@jit
+def bridge_components(foreground: Bytes, least_reach: int, scattered: float) -> None:
+    """Wipe specks, and join neighbouring pieces by one-pixel bridges across their narrowest gaps.
+
+    The bridges are a minimum spanning forest (Borůvka's algorithm). The larger two pieces are, the wider the
+    gap that may lie between them, so that a chain's cells are joined and the debris beside it is not.
+    The widest gap is `least_reach` pixels, and more in a large object. If the largest piece holds less than
+    the share `scattered` of the whole, the pieces are the dashes of a wall or the cells of a colony, and
+    reach twice as far.
+    """
+    runs = label(foreground, ONE, EIGHT)
+    count = len(runs)
+    largest = total = 0
+    for k in range(count):
+        total += runs[k, SIZE]
+        largest = runs[k, SIZE] if runs[k, SIZE] > largest else largest
+    speck = _SPECK + largest // 2000 if largest > 2 * _SPECK else 0
+    pieces = 0
+    for k in range(count):
+        if runs[runs[k, PIECE], SIZE] <= speck:
+            paint(foreground, runs, k, ZERO)
+        elif runs[k, PIECE] == k:
+            pieces += 1
+    if pieces < 2:
+        return
+
+    slack = 2 if largest < scattered * total else 1
+    reach = least_reach + int(math.sqrt(total) / 7)
+    reach = slack * (reach if reach < _MAX_GAP else _MAX_GAP)
+    links = np.empty((count, 3), np.int32)
+    height = len(foreground)
+    firsts = np.empty(height + 1, np.int64)  # each row's first run
+    run = 0
+    for y in range(height + 1):
+        while run < count and runs[run, ROW] < y:
+            run += 1
+        firsts[y] = run
+    joined = True
+    while joined and pieces > 1:
+        for k in range(count):
+            links[k, _GAP] = reach * reach + 1
+        # Each pair of pieces is looked at from the smaller, whose size limits the gap. The largest is spared.
+        for k in range(count):
+            mine = runs[k, PIECE]
+            size = runs[mine, SIZE]
+            if (size <= speck) | (2 * size > total):
+                continue
+            limit = slack * slack * size if slack * slack * size < reach * reach else reach * reach
+            near = int(math.sqrt(limit))
+            for y in range(runs[k, ROW] - near, runs[k, ROW] + near + 1):
+                if (y < 0) | (y >= height):
+                    continue
+                first, beyond = firsts[y], firsts[y + 1]
+                while beyond - first > 4:
+                    middle = (first + beyond) // 2
+                    if runs[middle, STOP] + near <= runs[k, START]:
+                        first = middle
+                    else:
+                        beyond = middle
+                for other in range(first, firsts[y + 1]):
+                    if runs[other, START] >= runs[k, STOP] + near:
+                        break
+                    theirs = runs[other, PIECE]
+                    if (theirs == mine) | (runs[theirs, SIZE] < size):
+                        continue
+                    right = runs[other, START] - runs[k, STOP] + 1
+                    left = runs[k, START] - runs[other, STOP] + 1
+                    dx, dy = right if right > 0 else left if left > 0 else 0, y - runs[k, ROW]
+                    gap = dx * dx + dy * dy
+                    for piece in (mine, theirs):
+                        if (gap <= limit) & (gap < links[piece, _GAP]):
+                            links[piece, _GAP] = gap
+                            links[piece, _FROM], links[piece, _TO] = (k, other) if k < other else (other, k)
+
+        joined = False
+        for k in range(count):
+            if links[k, _GAP] > reach * reach:
+                continue
+            upper, lower = links[k, _FROM], links[k, _TO]
+            a, b = upper, lower
+            while runs[a, PIECE] != a:
+                a = runs[a, PIECE]
+            while runs[b, PIECE] != b:
+                b = runs[b, PIECE]
+            if a == b:
+                continue
+            if runs[a, SIZE] < runs[b, SIZE]:
+                a, b = b, a
+            runs[b, PIECE] = a
+            runs[a, SIZE] += runs[b, SIZE]
+            joined, pieces = True, pieces - 1
+
+            if runs[lower, START] >= runs[upper, STOP]:
+                x0, x1 = runs[upper, STOP] - 1, runs[lower, START] + 0
+            elif runs[upper, START] >= runs[lower, STOP]:
+                x0, x1 = runs[upper, START] + 0, runs[lower, STOP] - 1
+            else:
+                later = upper if runs[upper, START] > runs[lower, START] else lower
+                x0 = x1 = runs[later, START] + 0
+            y0, y1 = runs[upper, ROW], runs[lower, ROW]
+            steps = abs(x1 - x0) if abs(x1 - x0) > y1 - y0 else y1 - y0
+            for step in range(steps):
+                foreground[
+                    int(y0 + (y1 - y0) * step / steps + 0.5), int(x0 + (x1 - x0) * step / steps + 0.5)
+                ] = 1
+        for k in range(count):
+            while runs[runs[k, PIECE], PIECE] != runs[k, PIECE]:
+                runs[k, PIECE] = runs[runs[k, PIECE], PIECE]
+
+
+def seal_pockets(foreground: Bytes, found: Traced) -> bool:
+    """Draw a wall round any large pocket that has only narrow mouths. Tell whether there was one.
+
+    Such is the inside of a transparent animal, into which the outline leaks through a gap in its thin wall.
+    """
+    length = len(found.outline)
+    if length < 150 or length * length < 70 * found.area:  # too small or too compact to have one
+        return False
+    hull = cv2.contourArea(cv2.convexHull(found.outline))
+    if hull < 1.15 * found.area + 100:
+        return False
+    radius = min(max(round(math.sqrt(hull) / 11), 2), 8)
+    square = np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
+    grown: Pixels = cv2.dilate(found.mask, square)
+    filled = np.zeros_like(grown)
+    keep_object(grown, filled)
+    cores = cv2.bitwise_xor(filled, grown)
+    if not cv2.countNonZero(cores):
+        return False
+    closed = cv2.bitwise_and(cv2.dilate(cores, square, iterations=2), cv2.erode(filled, square))
+    pockets = cv2.subtract(closed, found.mask)
+    walls = cv2.findContours(pockets, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    large = [wall for wall in walls if cv2.contourArea(wall) >= _MIN_SHARE * hull]
+    cv2.drawContours(foreground, large, -1, 1)
+    return bool(large)
+
+
+def wipe_debris(foreground: Bytes, depth: Bytes) -> None:
+    """Wipe small lumps that lie apart from one large, convex body, or hang on it by something faint.
+
+    On a noisy background, a bristle or a halo would otherwise join them to it.
+    `depth` is how far each pixel stands out from the background.
+    """
+    if not _is_stout(*foreground.shape):
+        return
+    solid = np.zeros(foreground.shape, np.uint8)
+    cv2.drawContours(solid, _contours(foreground), -1, 1, cv2.FILLED)
+    thick: Pixels = cv2.morphologyEx(solid, cv2.MORPH_OPEN, _LUMP)
+    lumps = sorted(_contours(thick), key=cv2.contourArea)
+    if len(lumps) < 2:
+        return
+    *others, largest = lumps
+    area = cv2.contourArea(largest)
+    if (
+        area < 4 * sum(map(cv2.contourArea, others))
+        or area < 0.85 * cv2.contourArea(cv2.convexHull(largest))
+        or not _is_stout(*cv2.minAreaRect(largest)[1])
+    ):
+        return
+    body = np.zeros_like(foreground)
+    cv2.drawContours(body, [largest], -1, 1, cv2.FILLED)
+    attached: Pixels = cv2.dilate(body, _LUMP, iterations=2) | (depth > depth.max() // 4)
+    keep_seeded(attached, body)
+    kept: Pixels = thick.copy()
+    keep_seeded(kept, attached)
+    foreground[cv2.dilate(cv2.bitwise_xor(thick, kept), _LUMP) > kept] = 0
+
+
+def _is_stout(*sides: float) -> bool:
+    """Tell a body from a speck, and from a chain, whose end cells may seem to lie apart."""
+    return min(sides) >= max(_MIN_BODY, max(sides) / 5)
+
+
+def _contours(binary: Bytes) -> list[Pixels]:
+    return list(cv2.findContours(binary, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])

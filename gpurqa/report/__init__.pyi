@@ -1,0 +1,14 @@
+from .counts.plot import plot_abundance as plot_abundance
+from .figures import image_bytes as image_bytes
+from .figures import render as render
+from .figures import save_picture as save_picture
+from .inspection import inspect as inspect
+from .model_page import ROOTS_SHOWN as ROOTS_SHOWN
+from .model_page import render_models as render_models
+from .model_page import write_report as write_report
+from .sweep_figures import SYMBOLS as SYMBOLS
+from .sweep_figures import Specimen as Specimen
+from .sweep_figures import heat_maps as heat_maps
+from .sweep_figures import plot_panels as plot_panels
+from .thumbnails import Located as Located
+from .thumbnails import read_thumbnails as read_thumbnails

@@ -1,1 +1,0 @@
-"""The EcoTaxa archive of `export`."""

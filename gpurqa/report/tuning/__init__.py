@@ -1,1 +1,0 @@
-"""The grid, scores and page of `sweep`."""

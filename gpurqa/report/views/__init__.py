@@ -1,1 +1,0 @@
-"""The pictures and matrices of `inspect` and `study`."""

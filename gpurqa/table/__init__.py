@@ -1,0 +1,25 @@
+"""Tables of objects: their columns and provenance, reading, writing, and joining labels and samples."""
+
+from gpurqa.table import folder
+from gpurqa.table.annotations import LABELS, Annotations, folder_labels, parents_of_classes, validated_labels
+from gpurqa.table.copies import Copies, find_copies, hash_texts
+from gpurqa.table.provenance import MEASUREMENT_VERSION, Provenance, Settings, common_provenance
+from gpurqa.table.reading import RowGroups, Table, TableLike, footer_of, is_table, open_table
+from gpurqa.table.schema import (
+    LEADING,
+    NO_TEXT,
+    PREDICTIONS,
+    SIZES,
+    Census,
+    Chunk,
+    feature_schema,
+    folder_of,
+    mapped,
+    parent_folder,
+    reader_of,
+    samples_of,
+    take_census,
+    with_attrs,
+)
+from gpurqa.table.spreadsheet import write_csv, write_files, write_frame, write_table_csv
+from gpurqa.table.user_tables import UserTables, one_spelling

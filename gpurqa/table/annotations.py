@@ -1,0 +1,369 @@
+"""Joining the user's labels, classes, samples and pixel size to a table. Every command does it here."""
+
+import hashlib
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from numbers import Real
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpurqa._core.errors import GpurqaError, counted, some
+from gpurqa.sources import IMAGE_SUFFIXES, LabelSource, Sample, fold_name
+from gpurqa.table import user_tables
+from gpurqa.table.copies import find_copies
+from gpurqa.table.reading import Table
+from gpurqa.table.schema import NO_TEXT, Chunk, Derivation, folder_of, mapped, parent_folder, samples_of
+from gpurqa.table.user_tables import NameMap, UserTables, listed, updated
+
+log = logging.getLogger("gpurqa")
+
+MAX_PIXEL_SIZE_UM = 1e9
+_LABEL_COLUMNS = ("label", "label_source", "source_label")
+LABELS = (*_LABEL_COLUMNS, "annotation_status")
+"""The columns that `validated_labels` and `folder_labels` read."""
+_SAMPLE_COLUMNS = ("sample", "size_fraction")
+_PLACE_COLUMNS = ("time", "depth_m", "latitude", "longitude")
+
+
+class _NamedFolder(NamedTuple):
+    """A folder or zip that the table of samples names."""
+
+    path: str
+    sample: Sample
+
+
+class Annotations:
+    """What the user brings beside the images, read and checked. `extract` describes each argument."""
+
+    def __init__(
+        self,
+        labels: "UserTables | None" = None,
+        classes: "UserTables | None" = None,
+        samples: "UserTables | None" = None,
+        pixel_size: float | None = None,
+    ) -> None:
+        if pixel_size is not None and not (
+            isinstance(pixel_size, Real) and 0 < pixel_size < MAX_PIXEL_SIZE_UM
+        ):
+            raise GpurqaError(f"pixel_size={pixel_size!r} must be a positive number of µm")
+        self.pixel_size = None if pixel_size is None else float(pixel_size)
+        self.labels = [user_tables.read_labels(each) for each in listed(labels)]
+        self.classes: NameMap[str] = NameMap()
+        for later in map(user_tables.read_classes, listed(classes)):
+            self.classes = NameMap(
+                {old: new for old, new in self.classes.items() if not later.find(old)} | later
+            )
+        self.samples: NameMap[Sample] = NameMap()
+        for described in map(user_tables.read_samples, listed(samples)):
+            keys = {self.samples.find(key) or key: sample for key, sample in described.items()}
+            merged = {key: updated(self.samples.get(key, sample), sample) for key, sample in keys.items()}
+            self.samples = NameMap(self.samples | merged)
+        self._longest_name = max((key.replace("\\", "/").count("/") + 1 for key in self.samples), default=0)
+        tables = {"labels": labels, "classes": classes, "samples": samples}
+        self.given = {
+            name: list(map(user_tables.name_of, listed(each)))
+            for name, each in tables.items()
+            if listed(each)
+        }
+        """What each option was given, for the record."""
+        if self.pixel_size:
+            self.given["pixel_size"] = [repr(self.pixel_size)]
+        self.fingerprint = hashlib.sha256(
+            ascii((self.labels, self.classes, self.samples)).encode()
+        ).hexdigest()
+        """It changes whenever a row's label or metadata could."""
+
+    def rename(self, label: str) -> str:
+        """Give a class's new name, or its own if it has none."""
+        key = self.classes.find(label)
+        return label if key is None else self.classes[key]
+
+    def join(self, table: Table) -> Table:
+        """Give a finished table whose rows and samples have the annotations, except pixel sizes."""
+        if self.pixel_size:
+            raise GpurqaError(
+                f"{table.name} is a table, so it is too late for `pixel_size=`; give that to extract"
+            )
+        if self.samples and not table.samples and not table.folders:
+            table = table.with_census(table.census())
+        joined = self.join_samples(table.deriving(*self.derivations(table.samples)))
+        sizes = {sample.key: sample.pixel_size_um for sample in table.samples}
+        if late := [
+            sample.name for sample in joined.samples if sample.pixel_size_um != sizes.get(sample.key)
+        ]:
+            message = "The pixel size for %s is not used, since sizes are measured with the images."
+            log.warning(
+                f"{message} Give the samples to extract, or to predict with the images.", some(late, 1)
+            )
+        samples = (replace(sample, pixel_size_um=sizes.get(sample.key)) for sample in joined.samples)
+        return replace(joined, samples=tuple(samples))
+
+    def derivations(self, samples: Sequence[Sample]) -> list[Derivation]:
+        """List the steps that annotate rows, given what was known of their samples before."""
+        steps = []
+        if self.samples:
+            gives = (*_SAMPLE_COLUMNS, *_LABEL_COLUMNS)
+            steps.append(Derivation(("source", "id", *gives), gives, self._name_samples))
+        if self.samples or samples:
+            known = {sample.key: sample for sample in samples}
+            steps.append(
+                Derivation((*_SAMPLE_COLUMNS, *_PLACE_COLUMNS), _PLACE_COLUMNS, partial(self._place, known))
+            )
+        if self.labels or self.classes:
+            steps.append(Derivation(("id", *_LABEL_COLUMNS), _LABEL_COLUMNS, self._label))
+        return steps
+
+    def describe(self, sample: Sample) -> Sample:
+        """Give a sample with what the user says of it, which replaces what its source says."""
+        sample = replace(sample, pixel_size_um=self.pixel_size or sample.pixel_size_um)
+        for key in self._keys_of(sample):
+            sample = updated(sample, self.samples[key])
+        return sample
+
+    def pixel_sizes(self, rows: Chunk, samples: Sequence[Sample]) -> pa.Array:
+        """Give the pixel size of rows that have been annotated."""
+        keys, places = samples_of(rows, {sample.key: sample for sample in samples})
+        sizes = pa.array([self.describe(sample).pixel_size_um for sample in keys], pa.float64())
+        return sizes.take(places).fill_null(pa.scalar(self.pixel_size, pa.float64()))
+
+    def join_samples(self, table: Table) -> Table:
+        """Describe the samples of a table whose rows are annotated. Folders that are named become samples."""
+        samples = {sample.key: sample for sample in table.samples}
+        folders: dict[str, int] = {}
+        for path, objects in table.folders.items():
+            named = self._named_folder(path)
+            # An empty folder is an empty sample only if it is named itself.
+            if named is None or not (objects or named.path == path):
+                folders[path] = objects
+                continue
+            key = named.sample.key
+            earlier = samples.get(key, Sample(key[0], size_fraction=key[1], objects=0))
+            samples[key] = replace(
+                earlier, objects=None if earlier.objects is None else earlier.objects + objects
+            )
+        joined = replace(table, samples=tuple(map(self.describe, samples.values())), folders=folders)
+        if self.samples:
+            self._check_samples(joined, table.folders)
+        return joined
+
+    def check_labels(self, tables: Sequence[Table]) -> list[str]:
+        """Report and give the labels' ids that stand for no object. One that stands for two images raises."""
+        matched: list[dict[str, tuple[str, str | None]]] = [{} for _ in self.labels]
+        for rows in (rows for table in tables if self.labels for rows in table.chunks(["id", "pixel_hash"])):
+            for name, pixels in zip(rows["id"].to_pylist(), rows["pixel_hash"].to_pylist(), strict=True):
+                for labels, found in zip(self.labels, matched, strict=True):
+                    if not name or not (key := match_id(name, labels)):
+                        continue
+                    is_copy = pixels is not None and pixels == found.get(key, (name, pixels))[1]
+                    if key in found and not is_copy and name.lower().endswith(IMAGE_SUFFIXES):
+                        raise GpurqaError(
+                            f"the labels' id {key!r} fits two images, {found[key][0]!r} and {name!r}; "
+                            "write enough of its path within one source to tell them apart"
+                        )
+                    found[key] = name, pixels
+        unmatched = [
+            key
+            for labels, found in zip(self.labels, matched, strict=True)
+            for key in labels
+            if key not in found
+        ]
+        if unmatched:
+            log.warning(
+                "No object matches %s of the labels: %s.", counted(len(unmatched), "id"), some(unmatched)
+            )
+        return unmatched
+
+    def _keys_of(self, sample: Sample) -> list[str]:
+        names = [sample.name, *([f"{sample.name}/{sample.size_fraction}"] if sample.size_fraction else [])]
+        return [key for key in map(self.samples.find, names) if key is not None]
+
+    def _named_folder(self, folder: str) -> _NamedFolder | None:
+        """Find the nearest folder or zip above an object whose name, or end of a path, is a sample's."""
+        parts = folder.split("/")
+        for stop in range(len(parts), 0, -1):
+            for start in range(max(stop - self._longest_name, 0), stop):
+                end = "/".join(parts[start:stop]) + "/"
+                for spelling in (end, end.replace(".zip/", "/").replace(".ZIP/", "/")):
+                    if (key := self.samples.find(spelling[:-1])) is not None:
+                        return _NamedFolder("/".join(parts[:stop]), self.samples[key])
+        return None
+
+    def _name_samples(self, rows: Chunk) -> Chunk:
+        folder = pc.if_else(rows["sample"].is_null(), folder_of(rows), NO_TEXT)
+        found = {path: self._named_folder(path) for path in folder.drop_null().unique().to_pylist()}
+        named = {path: each for path, each in found.items() if each}
+        sample = mapped(folder, lambda path: named[path].sample.name if path in named else None)
+        size_fraction = mapped(
+            folder, lambda path: named[path].sample.size_fraction if path in named else None
+        )
+        # A folder that is a sample is no class.
+        is_sample = mapped(
+            folder, lambda path: path in named and named[path].path == path, pa.bool_()
+        ).fill_null(False)
+        is_no_label = pc.and_(is_sample, _is_from(rows, LabelSource.FOLDER))
+        return {
+            "sample": pc.coalesce(rows["sample"], sample),
+            "size_fraction": pc.coalesce(rows["size_fraction"], size_fraction),
+            "label": pc.if_else(is_no_label, NO_TEXT, rows["label"]),
+            "label_source": pc.if_else(is_no_label, NO_TEXT, rows["label_source"]),
+            "source_label": pc.if_else(is_sample, NO_TEXT, rows["source_label"]),
+        }
+
+    def _place(self, known: Mapping[tuple[str, str | None], Sample], rows: Chunk) -> Chunk:
+        """Give objects their sample's time and place, unless they have one of their own."""
+        before, places = samples_of(rows, known)
+        after = list(map(self.describe, before))
+        placed = {}
+        for name in _PLACE_COLUMNS:
+            own = rows[name]
+            old, new = (_quantity(samples, name, own.type).take(places) for samples in (before, after))
+            placed[name] = pc.if_else(pc.equal(own, old).fill_null(False), new, pc.coalesce(own, new))
+        return placed
+
+    def _label(self, rows: Chunk) -> Chunk:
+        label, source = rows["label"], rows["label_source"]
+        if self.labels:
+            # The source's own labels stay in `source_label`: a folder such as `day 1` need not be a class.
+            is_own = pc.and_(label.is_valid(), _is_from(rows, LabelSource.FOLDER, LabelSource.ECOTAXA))
+            label, source = pc.if_else(is_own, NO_TEXT, label), pc.if_else(is_own, NO_TEXT, source)
+        for labels in self.labels:
+            given = mapped(rows["id"], partial(_label_of, labels))
+            label, source = (
+                pc.coalesce(given, label),
+                pc.if_else(given.is_valid(), LabelSource.FILE.value, source),
+            )
+        renamed = {
+            "label": mapped(label, self.rename),
+            "source_label": mapped(rows["source_label"], self.rename),
+        }
+        return renamed | {"label_source": source}
+
+    def _check_samples(self, table: Table, folders: Mapping[str, int]) -> None:
+        """Refuse a row of the samples that stands for two things, and report those that stand for nothing."""
+        parts = Counter(sample.name for sample in table.samples if sample.size_fraction)
+        for sample in table.samples:
+            whole = self.samples.get(self.samples.find(sample.name) or "")
+            if (
+                whole
+                and whole.subsample_fraction
+                and parts[sample.name] > 1
+                and len(self._keys_of(sample)) == 1
+            ):
+                raise GpurqaError(
+                    f"the sample {sample.name!r} has several size fractions, and the samples give "
+                    "one subsample fraction for it; give each a row, with its name in a column size_fraction"
+                )
+        if self._twice_named(path for path, objects in folders.items() if objects):
+            self.check_places(find_copies(table).places)
+
+    def check_places(self, places: pd.DataFrame) -> None:
+        """Refuse a row of the samples that names two folders, unless one is a copy. See `Copies.places`."""
+        kept = places[places["kept"] > 0].dropna(subset="folder")
+        pairs = zip(kept["folder"], kept["sample"], strict=True)
+        if twice := self._twice_named(path for path, name in pairs if self._sample_name(path) == name):
+            raise GpurqaError(
+                f"the sample {self._sample_name(twice[0])!r} fits two folders that may not be copies, "
+                f"{twice[0]} and {twice[1]}; in the samples, write enough of each path to tell them apart"
+            )
+
+    def _sample_name(self, folder: str) -> str | None:
+        named = self._named_folder(folder)
+        return named.sample.name if named else None
+
+    def _twice_named(self, folders: Iterable[str]) -> list[str]:
+        """Give the folders that one row of the samples names, for the first row that names several."""
+        paths: defaultdict[tuple[str, str | None], set[str]] = defaultdict(set)
+        for named in filter(None, map(self._named_folder, folders)):
+            paths[named.sample.key].add(named.path)
+        return next((sorted(each) for each in paths.values() if len(each) > 1), [])
+
+    def report_unused_samples(self, samples: Iterable[Sample]) -> None:
+        """Report the rows of the samples that stand for none of these."""
+        used = {key for sample in samples for key in self._keys_of(sample)}
+        if unused := [key for key in self.samples if key not in used]:
+            log.warning("Nothing matches %s of the samples: %s.", counted(len(unused), "row"), some(unused))
+
+
+def match_id(item_id: str, labels: NameMap[str]) -> str | None:
+    """Give the id in a table of labels that stands for an object, if any does.
+
+    The object's own id is tried first. For an image file, ever shorter ends of its path follow, down to
+    the bare name, each with and then without its extension. For other objects, `.png` and `.jpg` may follow
+    the id, as they do where the images have been exported for labelling.
+    """
+    if item_id in labels:
+        return item_id
+    if item_id.lower().endswith(IMAGE_SUFFIXES):
+        parts = item_id.split("/")
+        ends = ("/".join(parts[start:]) for start in range(len(parts)))
+        spellings: Iterable[str] = (name for end in ends for name in (end, end.rpartition(".")[0]))
+    else:
+        spellings = (item_id, f"{item_id}.png", f"{item_id}.jpg")
+    return next(filter(None, map(labels.find, spellings)), None)
+
+
+def validated_labels(rows: Chunk) -> pa.Array:
+    """Give the labels that a person is known to have given: in a table of labels, or in EcoTaxa."""
+    label = pc.if_else(_is_from(rows, LabelSource.FOLDER), NO_TEXT, rows["label"])
+    in_ecotaxa = pc.and_(rows["label_source"].is_null(), pc.equal(rows["annotation_status"], "validated"))
+    return pc.coalesce(label, pc.if_else(in_ecotaxa, rows["source_label"], NO_TEXT))
+
+
+def folder_labels(rows: Chunk) -> pa.Array:
+    """Give the names of the objects' folders, which may be classes. Nothing says who filled the folders."""
+    own = pc.if_else(rows["annotation_status"].is_null(), rows["source_label"], NO_TEXT)
+    return pc.if_else(_is_from(rows, LabelSource.FOLDER), rows["label"], own)
+
+
+def parents_of_classes(tables: Sequence[Table]) -> set[str]:
+    """Choose the folders whose sub-folders are classes.
+
+    Without a table of labels, all are. With one, they are those in which a sub-folder has the name of one of
+    its classes. So it can correct class folders, and yet label a few objects in folders of stations.
+    """
+    folders: set[tuple[str, str]] = set()
+    unlabelled: set[tuple[str, str]] = set()
+    classes: set[str] = set()
+    for rows in (rows for table in tables for rows in table.chunks(["source", "id", *LABELS])):
+        classes.update(
+            rows["label"].filter(_is_from(rows, LabelSource.FILE)).drop_null().unique().to_pylist()
+        )
+        if (name := folder_labels(rows)).null_count < len(name):
+            found = pa.table(
+                [parent_folder(folder_of(rows)), name, validated_labels(rows).is_null()],
+                ["parent", "name", "open"],
+            )
+            for each in found.drop_null().group_by(found.column_names).aggregate([]).to_pylist():
+                (unlabelled if each["open"] else folders).add((each["parent"], each["name"]))
+    classes = set(map(fold_name, classes))
+    parents = {parent for parent, name in folders | unlabelled if not classes or fold_name(name) in classes}
+    if unused := sorted({name for parent, name in unlabelled if parent not in parents}):
+        log.warning(
+            "The folders %s are not taken for classes, since the labels have no such class. If they "
+            "are classes, give `folder_labels=True`.",
+            some(unused),
+        )
+    return parents
+
+
+def _is_from(rows: Chunk, *sources: LabelSource) -> pa.Array:
+    return pc.is_in(rows["label_source"], pa.array([source.value for source in sources]))
+
+
+def _label_of(labels: NameMap[str], item_id: str) -> str | None:
+    key = match_id(item_id, labels)
+    return key and labels[key]
+
+
+def _quantity(samples: Sequence[Sample], name: str, kind: pa.DataType) -> pa.Array:
+    values = (getattr(sample, name) for sample in samples)
+    return pa.array(
+        [datetime.fromisoformat(value) if isinstance(value, str) else value for value in values], kind
+    )
