@@ -222,9 +222,11 @@ def read_typed(data: bytes, types: Mapping[str, pa.DataType], keys: Sequence[str
     lines = list(text.lines)
     cells = (cell for line in lines[:HEADER_LINES] for cell in _split(line, text.delimiter))
     mark = decimal_mark(cell for cell in cells if re.fullmatch(r"-?\d+[.,]\d+", cell))
-    try:
+    content = "\n".join([*lines, "", ""]).encode()
+
+    def read(quotes_make_text: bool, columns: list[str]) -> pa.Table:
         return arrow_csv.read_csv(
-            io.BytesIO("\n".join([*lines, "", ""]).encode()),
+            io.BytesIO(content),
             arrow_csv.ReadOptions(column_names=names),
             arrow_csv.ParseOptions(
                 delimiter=text.delimiter,
@@ -233,12 +235,20 @@ def read_typed(data: bytes, types: Mapping[str, pa.DataType], keys: Sequence[str
             ),
             arrow_csv.ConvertOptions(
                 column_types=dict(types),
+                include_columns=columns,
                 null_values=["", "NA"],
                 strings_can_be_null=True,
-                quoted_strings_can_be_null=False,
+                quoted_strings_can_be_null=not quotes_make_text,
                 decimal_point=mark or ".",
             ),
         )
+
+    try:
+        # A quoted "NA" is a name, as R has it. A number is missing whether its cell is quoted or not.
+        table, texts = read(False, []), read(True, [name for name in names if types.get(name) == pa.string()])
+        for name in texts.column_names:
+            table = table.set_column(names.index(name), name, texts[name])
+        return table
     except pa.ArrowInvalid as error:
         cause = re.sub(
             r"^In CSV column #(\d+)", lambda found: f"in column {names[int(found[1])]!r}", str(error)

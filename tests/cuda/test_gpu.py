@@ -19,7 +19,8 @@ def verdict(function, *arguments, **options):
     try:
         function(*arguments, **options)
     except Exception as error:
-        return f"{type(error).__name__} {gpu.is_cuda_error(error)}"
+        cause = error.__cause__ if "`gpurqa doctor`" in str(error) else error
+        return f"{type(cause).__name__} {gpu.is_cuda_error(error)}"
     return "ok"
 
 wave = np.sin(np.arange(2_000) / 50)

@@ -58,6 +58,12 @@ def test_a_csv_saved_again_by_a_spreadsheet_gives_the_same_rows(cruise, tmp_path
     assert_same(open_table(tmp_path / "saved.csv").to_pandas(), frame)
 
 
+def test_a_csv_with_every_cell_quoted_gives_the_same_rows(cruise, tmp_path):
+    frame = extract(cruise)
+    frame.to_csv(tmp_path / "saved.csv", index=False, quoting=csv.QUOTE_ALL)
+    assert_same(open_table(tmp_path / "saved.csv").to_pandas(), frame)
+
+
 def test_a_csv_keeps_its_times_and_rows_without_ids_and_names_a_bad_column(tmp_path):
     save(tmp_path / "images" / "20130825 070313  094  000000 0990 0540.bmp", picture(0))
     path = tmp_path / "out.csv"
