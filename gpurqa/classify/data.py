@@ -16,19 +16,16 @@ from gpurqa.classify.contract import TrainingSet
 from gpurqa.features import catalogue
 from gpurqa.pipeline import Data, Executor, ProgressCallback, Run, split_inputs
 from gpurqa.table import (
-    LABELS,
+    LABELLING,
+    MAX_COPIES,
     Annotations,
     Chunk,
+    Labelling,
     Provenance,
     Settings,
     Table,
     common_provenance,
-    folder_labels,
-    folder_of,
     one_spelling,
-    parent_folder,
-    parents_of_classes,
-    validated_labels,
 )
 
 log = logging.getLogger("gpurqa")
@@ -40,7 +37,7 @@ MAX_SOURCES_LISTED = 20
 PIXEL_TOLERANCE = 0.05
 """Pixel sizes within this share of each other count as one magnification."""
 MIN_TELLING_COLUMNS = 8
-"""Where no hash of the pixels is recorded, objects that are equal in this many features may be copies."""
+"""Objects that are equal in this many features may be copies, whatever their hashes."""
 _KEPT = ["source", "id", "locator", "pixel_hash"]
 _READ = [*_KEPT, "status", "sample", "speck", "pixel_size_um"]
 
@@ -196,20 +193,19 @@ def _check_columns(tables: Sequence[Table], columns: Sequence[str]) -> tuple[str
 def _describe(tables: Sequence[Table], use_folders: bool | None) -> pd.DataFrame:
     """Give a row for each object, with its `label` and whether that is `validated`."""
 
-    def describe(rows: Chunk) -> pa.Table:
-        labels = {"label": validated_labels(rows), "folder": folder_labels(rows)}
-        labels = {name: pc.if_else(pc.utf8_is_space(text), None, text) for name, text in labels.items()}
-        parent = {"parent": parent_folder(folder_of(rows))}
-        return pa.table({name: rows[name] for name in _READ} | labels | parent)
+    labelling = Labelling(tables, use_folders)
 
-    chunks = (rows for table in tables for rows in table.chunks([*_READ, *LABELS]))
+    def describe(rows: Chunk) -> pa.Table:
+        validated, _, known = labelling.of(rows)
+        label = pc.if_else(pc.equal(pc.utf8_trim_whitespace(known), ""), None, known)
+        return pa.table(
+            {name: rows[name] for name in _READ} | {"label": label, "validated": validated.is_valid()}
+        )
+
+    chunks = (rows for table in tables for rows in table.chunks([*_READ, *LABELLING]))
     about: pd.DataFrame = pa.concat_tables(map(describe, chunks)).to_pandas()
-    about["label"], about["folder"] = (about[name].replace("", None) for name in ("label", "folder"))
-    about["validated"] = about["label"].notna()
-    if use_folders is None:
-        about["folder"] = about["folder"].where(about["parent"].isin(parents_of_classes(tables)))
-    if use_folders is not False:
-        about["label"] = about["label"].fillna(about["folder"])
+    if use_folders is None and about["label"].nunique() < 2:  # Only the folders can be meant.
+        return _describe(tables, use_folders=True)
     about["label"] = about["label"].map(one_spelling(Counter(about["label"].dropna())))
     return about
 
@@ -233,7 +229,7 @@ def _find_copies(about: pd.DataFrame, x: Floats) -> tuple[Indices, Flags]:
 
     A copy would be scored by a model that had learned its original. Specks are equal by chance, so they and
     objects with no hash are copies only if their file names are equal too. A copy with another label stays,
-    unless only its original's label is validated.
+    unless only its original's label is validated. Whatever may be a copy shares its original's number.
     """
     values = pd.util.hash_pandas_object(pd.DataFrame(x, about.index, copy=False), index=False).astype(str)
     alone = pd.Series(about.index, about.index).astype(str)
@@ -247,7 +243,8 @@ def _find_copies(about: pd.DataFrame, x: Floats) -> tuple[Indices, Flags]:
     is_copy = ranked.duplicated(["same", "label"])
     is_copy |= ~ranked["validated"] & ranked.groupby("same")["validated"].transform("first")
     if x.shape[1] >= MIN_TELLING_COLUMNS:
-        same = same.where(about["pixel_hash"].notna(), values)
+        is_common_speck = about["speck"].eq(True) & (values.groupby(values).transform("size") > MAX_COPIES)
+        same = same.where(is_common_speck, values)
     return pd.factorize(same)[0], is_copy.sort_index().to_numpy(bool)
 
 

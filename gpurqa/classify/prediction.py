@@ -148,10 +148,11 @@ def _predict(
     record = common_provenance(records, "the input") or Provenance(None, measurement_version=None)
     if model.record and model.record.settings:
         record = record.with_features(model.record.settings.features)
-    identity = {"model": model.digest, "classes": list(model.classes), "unsure_below": float(unsure_below)}
+    classes = tuple(map(run.annotations.rename, model.classes))
+    identity = {"model": model.digest, "classes": list(classes), "unsure_below": float(unsure_below)}
     record = Provenance(record.settings, identity, record.masks, record.measurement_version)
     with run.executor:
-        run = replace(run, record=record, classifier=Predictor(model, float(unsure_below)))
+        run = replace(run, record=record, classifier=Predictor(model, classes, float(unsure_below)))
         return run.make(images, output, overwrite, tables)
 
 
@@ -219,6 +220,8 @@ class Predictor:
     """A model as the classifier of a run."""
 
     model: Model
+    classes: tuple[str, ...]
+    """The model's, under their new names."""
     unsure_below: float
 
     @property
@@ -235,7 +238,7 @@ class Predictor:
             x = x.T.compress(usable, axis=1).T
         best, confidence, novel = backends.run(_stage(self.model.name), partial(_classify, self.model, x))
         predictions = {
-            "predicted": pa.array(self.model.classes).take(best),
+            "predicted": pa.array(self.classes).take(best),
             "confidence": pa.array(confidence),
             "unsure": pa.array(confidence < self.unsure_below),
             "novel": pa.array(novel),

@@ -26,7 +26,7 @@ from gpurqa.export.bins import Binning
 from gpurqa.export.classified import Classified
 from gpurqa.export.origin import Origin
 from gpurqa.pipeline import Data, ProgressCallback
-from gpurqa.table import Annotations, TableLike, UserTables, is_table, open_table, write_frame
+from gpurqa.table import Annotations, TableLike, UserTables, is_table, listed, open_table, write_frame
 
 log = logging.getLogger("gpurqa")
 
@@ -97,7 +97,7 @@ def export(
     GpurqaError
         If a concentration would be wrong, as when some of a sample's rows have been filtered out.
     """
-    paths = [as_path(each) for each in _listed(output)]
+    paths = [as_path(each) for each in listed(output)]
     archives = [path for path in paths if _kind(path) == Kind.ARCHIVE]
     counting = not paths or len(archives) < len(paths)
     binning = Binning.parse(by, bin)
@@ -117,7 +117,7 @@ def export(
     if not is_table(table):
         raise GpurqaError(f"{str(table)[:200]} is not a table; run predict on images, and export its output")
     rows = Classified(open_table(table), Annotations(labels, classes, samples), folder_labels)
-    inputs = [each for given in (table, samples, labels, classes, masks, source) for each in _listed(given)]
+    inputs = [each for given in (table, samples, labels, classes, masks, source) for each in listed(given)]
     for path in paths:
         _check_apart(
             path, [as_path(each).resolve() for each in inputs if isinstance(each, str | os.PathLike)], rows
@@ -135,10 +135,6 @@ def export(
             what = "concentrations" if counts["per_litre"].notna().any() else "counts, and no concentrations,"
             log.info("%s: %s of %d classes by %s.", path, what, counts["class"].nunique(), by)
     return counts
-
-
-def _listed(given: object) -> list[object]:
-    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 def _kind(path: Path) -> Kind:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -9,27 +10,25 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpurqa._core.arrays import Flags
 from gpurqa._core.errors import GpurqaError, counted, some
 from gpurqa.sources import Sample, fold_name
 from gpurqa.table import (
-    LABELS,
+    LABELLING,
     NO_TEXT,
     Annotations,
     Chunk,
+    Labelling,
     Table,
     find_copies,
-    folder_labels,
-    folder_of,
     mapped,
     parent_folder,
-    parents_of_classes,
     samples_of,
-    validated_labels,
 )
 
 log = logging.getLogger("gpurqa")
 
-_ALWAYS = ("source", "id", "status", "sample", "size_fraction", "predicted", *LABELS)
+_ALWAYS = ("status", "predicted", "pixel_hash", "speck", *LABELLING)
 _QUANTITIES = ("volume_ml", "subsample_fraction", "depth_m", "time")
 
 Key = tuple[str, str | None]
@@ -41,8 +40,9 @@ class Classified:
     def __init__(self, table: Table, annotations: Annotations, use_folders: bool | None) -> None:
         if absent := [name for name in ("id", "status") if name not in table.schema.names]:
             raise GpurqaError(f"{table.name} has no column {absent[0]!r}; give a table from predict")
+        is_recorded = bool(table.samples or table.folders)
         self.table = table = annotations.join(table)
-        self._annotations, self._use_folders = annotations, use_folders
+        self._annotations = annotations
         annotations.check_labels([table])
         self._copies = find_copies(table)
         places = self._copies.places.astype(object).where(self._copies.places.notna(), None)
@@ -55,6 +55,14 @@ class Classified:
             if name and (name, size_fraction) not in samples:
                 samples[name, size_fraction] = annotations.describe(Sample(name, size_fraction=size_fraction))
         annotations.report_unused_samples(samples.values())
+        if not is_recorded:
+            samples = _with_subsamples(table, samples)
+        with_volume = places[
+            places["sample"].isin([name for (name, _), each in samples.items() if each.volume_ml])
+        ]
+        sources = with_volume[with_volume["folder"].isna()].groupby("sample")["source"].nunique()
+        self.scattered = set(sources.index[sources > 1])
+        """The samples with a volume that an instrument names in several sources."""
         self.rows_of = places.groupby("sample")["rows"].sum().to_dict()
         """The rows that each sample has here. It may have had more when the table was made."""
         self.is_filtered = places["rows"].sum() < sum(each.objects or 0 for each in table.samples) + sum(
@@ -69,9 +77,10 @@ class Classified:
         self._numbers = {sample.key: number for number, sample in enumerate(self.samples)}
         self._folders: dict[str, str] = {}
 
-        self._classes = self._predicted_classes()
-        self._spellings = {fold_name(name): name for name in sorted(self._classes)}
-        self._parents = parents_of_classes([table]) if use_folders is None and not self._classes else set()
+        classes = self._predicted_classes()
+        self._spellings = {fold_name(name): name for name in sorted(classes)}
+        self._labelling = Labelling([table], use_folders, classes)
+        self._labels_of_copies = self._validated_copies()
 
     def chunks(self, columns: Sequence[str], keep_loose_copies: bool = False) -> Iterator[Chunk]:
         """Stream these columns beside the usual ones, leaving out copies. Loose ones are those of no sample.
@@ -79,14 +88,11 @@ class Classified:
         `known` is the class that it had before any prediction, and `validated` says that a person gave
         it. `sample_number` is the place in `samples` of its sample, or else of its folder.
         """
-        start = left_out = overruled = 0
-        for rows in self.table.chunks(list(dict.fromkeys((*_ALWAYS, *columns)))):
-            kept = np.ones(len(rows["id"]), bool)
-            first, last = np.searchsorted(self._copies.rows, [start, start + len(kept)])
-            kept[self._copies.rows[first:last] - start] = False
+        left_out = overruled = 0
+        for rows, kept in self._marked(columns):
             if keep_loose_copies:
                 kept |= rows["sample"].is_null().to_numpy(zero_copy_only=False)
-            start, left_out = start + len(kept), left_out + int(np.count_nonzero(~kept))
+            left_out += int(np.count_nonzero(~kept))
             if kept.any():
                 rows = self._complete(
                     rows if kept.all() else {name: rows[name].filter(kept) for name in rows}
@@ -107,21 +113,31 @@ class Classified:
                 counted(overruled, "object is", "objects are"),
             )
 
+    def _marked(self, columns: Sequence[str]) -> Iterator[tuple[Chunk, Flags]]:
+        """Stream all the rows, and mark those that are no copies."""
+        start = 0
+        for rows in self.table.chunks(list(dict.fromkeys((*_ALWAYS, *columns)))):
+            kept = np.ones(len(rows["id"]), bool)
+            first, last = np.searchsorted(self._copies.rows, [start, start + len(kept)])
+            kept[self._copies.rows[first:last] - start] = False
+            start += len(kept)
+            yield rows, kept
+
+    def _validated_copies(self) -> dict[str, str]:
+        """Give the validated labels of the copies by their pixels, so that the originals can have them."""
+        labels: dict[str, str] = {}
+        for rows, kept in self._marked(()) if len(self._copies.rows) else ():
+            found = pa.table([_telling_hash(rows), self._labelling.of(rows).validated], ["hash", "label"])
+            labels.update(zip(*found.filter(~kept).drop_null().to_pydict().values(), strict=True))
+        return labels
+
     def _complete(self, rows: Chunk) -> Chunk:
         rows["source"] = rows["source"].fill_null("")
         rows["predicted"] = mapped(rows["predicted"], self._annotations.rename)
-        validated, folder = validated_labels(rows), folder_labels(rows)
-        if self._use_folders is not None:
-            is_class = pc.and_(folder.is_valid(), self._use_folders)
-        elif self._classes:
-            is_class = pc.is_in(folder, pa.array(self._classes, pa.string()))
-        else:
-            is_class = pc.is_in(parent_folder(folder_of(rows)), pa.array(self._parents, pa.string()))
-        sorted_as = pc.if_else(is_class, folder, NO_TEXT)
-        validated = pc.coalesce(validated, sorted_as) if self._use_folders else validated
-        # A label that is no longer its folder's name has been changed in the table itself.
-        changed = pc.if_else(pc.not_equal(rows["label"], rows["source_label"]), rows["label"], NO_TEXT)
-        known = pc.coalesce(validated, changed, *([] if self._classes else [sorted_as]))
+        validated, sorted_as, known = self._labelling.of(rows)
+        if self._labels_of_copies:
+            validated = pc.coalesce(validated, mapped(_telling_hash(rows), self._labels_of_copies.get))
+            known = pc.coalesce(validated, known)
         return rows | {
             "known": mapped(known, lambda name: self._spellings.setdefault(fold_name(name), name)),
             "validated": validated.is_valid(),
@@ -174,6 +190,29 @@ class Classified:
             if classes
             else set()
         )
+
+
+def _telling_hash(rows: Chunk) -> pa.Array:
+    return pc.if_else(rows["speck"], NO_TEXT, rows["pixel_hash"])
+
+
+def _with_subsamples(table: Table, samples: dict[Key, Sample]) -> dict[Key, Sample]:
+    """Take the subsample fractions from the rows of a table that has lost its record of the samples."""
+    found = dict(samples)
+    for rows in table.chunks(["sample", "size_fraction", "subsample_fraction"]):
+        for row in pa.table(rows).group_by(list(rows)).aggregate([]).to_pylist():
+            key, fraction = (row["sample"], row["size_fraction"]), row["subsample_fraction"]
+            if key in samples and fraction and not samples[key].subsample_fraction:
+                if found[key].subsample_fraction not in (None, fraction):
+                    raise GpurqaError(f"the rows of the sample {key[0]!r} differ in their subsample_fraction")
+                found[key] = replace(samples[key], subsample_fraction=fraction)
+    if any(sample.volume_ml for sample in samples.values()):
+        log.warning(
+            "%s does not record how many objects its samples had. If rows have been taken out, its "
+            "concentrations are too low.",
+            table.name,
+        )
+    return found
 
 
 def _copied_samples(

@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from gpurqa._core.errors import GpurqaError, counted, some
 from gpurqa.export.bins import UNPLACED, Binning
@@ -12,6 +13,8 @@ from gpurqa.export.tally import check_size
 from gpurqa.sources import Sample
 
 log = logging.getLogger("gpurqa")
+
+MAX_SAMPLING_TIME = pd.Timedelta(days=1)
 
 
 def check_whole_samples(objects: Classified) -> None:
@@ -22,11 +25,32 @@ def check_whole_samples(objects: Classified) -> None:
                 f"rows have been taken out of the sample {sample.name!r}, or added to it, so "
                 "its concentrations would be wrong; export the whole table, and filter the result"
             )
-    for copy, original in objects.conflicts:
+    _check_one_place(objects)
+    if objects.conflicts:
+        copy, original = objects.conflicts[0]
         raise GpurqaError(
             f"the samples {copy.name!r} and {original.name!r} hold the same images, but differ in "
             "their other images or in their volume, subsample, depth or time; remove the copy"
         )
+
+
+def _check_one_place(objects: Classified) -> None:
+    """Refuse a sample whose parts, in several sources, were clearly taken on different occasions."""
+    if not objects.scattered:
+        return
+    columns = ["sample", "source", "time", "depth_m"]
+    chunks = (pa.table(rows).to_pandas() for rows in objects.table.chunks(columns))
+    rows = pd.concat(chunk[chunk["sample"].isin(objects.scattered)].drop_duplicates() for chunk in chunks)
+    parts = rows.groupby(["sample", "source"]).agg(
+        start=("time", "min"), top=("depth_m", "min"), bottom=("depth_m", "max")
+    )
+    for name, own in parts.groupby("sample"):
+        has_two_depths = (own["top"] == own["bottom"]).all() and own["top"].nunique() > 1
+        if has_two_depths or own["start"].max() - own["start"].min() > MAX_SAMPLING_TIME:
+            raise GpurqaError(
+                f"the sample {name!r} is in {own.index[0][1]} and in {own.index[-1][1]}, at other times or "
+                "depths; give each its own name, or process them one at a time"
+            )
 
 
 def visits(sums: pd.DataFrame, objects: Classified, binning: Binning, profiles: set[int]) -> pd.DataFrame:

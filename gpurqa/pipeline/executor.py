@@ -127,6 +127,10 @@ class Executor(ExitStack):
         self.enter_context(
             mock.patch.object(sys.modules["__main__"], "__spec__", ModuleSpec("__main__", None), create=True)
         )
+        self.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings(
+            "ignore", "Setting `dashboard`"
+        )  # It is the one way to keep Bokeh out of the workers.
         try:
             cluster = LocalCluster(
                 n_workers=count,

@@ -210,7 +210,7 @@ def _left_out(old: Sequence[str], new: Sequence[str]) -> list[str]:
     A file that has been deleted from among others, which a shell's `*` then names, is not left out.
     """
     named = set(map(Path, new))
-    names, folders = {path.name for path in named}, {path.parent for path in named}
+    names, folders = {path.name for path in named.difference(map(Path, old))}, {path.parent for path in named}
 
     def is_accounted_for(path: Path) -> bool:
         is_deleted_file = path.suffix.lower() in _DATA_FILES and path.parent in folders

@@ -35,6 +35,7 @@ from gpurqa.table import (
     feature_schema,
     folder,
     open_table,
+    updated,
     with_attrs,
     write_table_csv,
 )
@@ -77,7 +78,7 @@ class Run:
         path = None if output is None else resume.check_destination(output, kind, overwrite)
         backends = Backends(self.backend).check() if self.executor.is_local else Backends(self.backend)
         masks = None if self.masks is None else Masks(self.masks)
-        inputs = _Inputs(images, [self.annotations.join(table) for table in tables], masks)
+        inputs = _Inputs(images, [self.annotations.join(table) for table in tables], masks, self.annotations)
         shards = inputs.shards()  # The input is listed, up to its first shard, before the output is touched.
         record = replace(
             self.record, masks=self.record.masks or masks is not None, given=self.annotations.given
@@ -178,9 +179,15 @@ def _bits_of(shard: Shard) -> int:
 class _Inputs:
     """A run's tables, and then its images."""
 
-    def __init__(self, images: Source | None, tables: Sequence[Table], masks: Masks | None) -> None:
+    def __init__(
+        self, images: Source | None, tables: Sequence[Table], masks: Masks | None, annotations: Annotations
+    ) -> None:
         self.tables = tables
-        self.listing = None if images is None else Listing(images, masks.path if masks else None)
+        self.listing = (
+            None
+            if images is None
+            else Listing(images, masks.path if masks else None, annotations.names_folder)
+        )
         self.sources: list[str] = []
         """What a rerun must name again."""
 
@@ -215,7 +222,7 @@ class _ResumePlan:
         """Yield a task for each shard whose part is not there yet."""
         for index, shard in enumerate(shards):
             for sample in shard.samples if isinstance(shard, Shard) else ():
-                self._samples.setdefault(sample.key, sample)
+                self._samples[sample.key] = updated(sample, self._samples.get(sample.key, sample))
             part = Part(index, self._key(shard), shard)
             self.statuses[part.key] = {}
             self.progress.listed += shard.count

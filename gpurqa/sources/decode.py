@@ -35,9 +35,25 @@ class Image(NamedTuple):
 
     def pixel_hash(self) -> str:
         """Name the pixels by 64 bits. The letter before them keeps a spreadsheet from seeing a number."""
-        digest = hashlib.sha256(f"{self.pixels.shape}{self.pixels.dtype.char}".encode())
-        digest.update(np.ascontiguousarray(self.pixels).data)
+        pixels = _fewest_channels(self.pixels)
+        digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype.char}".encode())
+        digest.update(np.ascontiguousarray(pixels).data)
         return "h" + digest.hexdigest()[:16]
+
+
+def _fewest_channels(pixels: Pixels) -> Pixels:
+    """Drop an even alpha, and the repeats of grey that is stored as colour, as a conversion may have."""
+    if pixels.shape[2:] in ((2,), (4,)) and (pixels[..., -1] == pixels[:1, :1, -1]).all():
+        pixels = pixels[..., :-1]
+    if pixels.ndim == 2:
+        return pixels
+    middle = pixels[len(pixels) // 2 :][:1]  # One row rules out most colour images.
+    is_grey = all(
+        np.array_equal(part[..., 0], each)
+        for part in (middle, pixels)
+        for each in np.moveaxis(part, 2, 0)[1:]
+    )
+    return pixels[..., 0] if is_grey else pixels
 
 
 class OwnOutput(Exception):

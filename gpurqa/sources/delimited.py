@@ -13,6 +13,8 @@ import pyarrow as pa
 from gpurqa._core.errors import GpurqaError
 from gpurqa.sources.values import decimal_mark
 
+_MISSING = re.compile("NA|<NA>|#N/A|nan|NaN")
+"""How R, pandas and Excel write a missing value."""
 HEADER_LINES = 50
 """The header is among this many first lines."""
 _DELIMITERS = "\t;,|"
@@ -130,9 +132,10 @@ class DelimitedText:
                     f"line {number} has {len(cells)} cells where {width} are expected; a value with "
                     f"{self.delimiter!r} in it needs quotes"
                 )
-            if "NA" in line and '"NA"' not in line:  # R writes a missing value so, and puts text in quotes
+            if _MISSING.search(line) and '"NA"' not in line:  # R puts text in quotes
                 cells = [
-                    "" if cell.strip() == "NA" and at != first else cell for at, cell in enumerate(cells)
+                    "" if _MISSING.fullmatch(cell.strip()) and at != first else cell
+                    for at, cell in enumerate(cells)
                 ]
             cells.append("")  # for the columns that are absent, whose place is -1
             if cells[first].strip(' "').lower() not in not_data or self._is_data(cells, pick(cells)):

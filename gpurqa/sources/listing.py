@@ -38,6 +38,8 @@ class Listing:
         A path, several paths, or a sequence of image arrays.
     masks
         The folder or zip of the user's masks. If it lies within the source, its image files are not objects.
+    is_sample
+        Tells the paths that are samples. Among other paths, they may be empty.
 
     Raises
     ------
@@ -46,7 +48,10 @@ class Listing:
         folder cannot be listed.
     """
 
-    def __init__(self, source: Source, masks: Path | None = None) -> None:
+    def __init__(
+        self, source: Source, masks: Path | None = None, is_sample: Callable[[str], bool] = lambda _: False
+    ) -> None:
+        self._is_sample = is_sample
         if isinstance(source, str | os.PathLike):
             source = [source]
         if not isinstance(source, Iterable):
@@ -68,11 +73,16 @@ class Listing:
             return images.array_shards(self.arrays)
         self.findings = findings = Findings()
         (first_name, first), *others = self._listers()
-        shards = first(findings) if first_name == self._masks else _not_empty(first_name, first(findings))
+        shards = (
+            first(findings) if self._may_be_empty(first_name) else _not_empty(first_name, first(findings))
+        )
         for name, other in others:  # listed afresh in their turn, since a zip's index takes memory
-            if name != self._masks:
+            if not self._may_be_empty(name):
                 _not_empty(name, other(Findings()))
         return _reported(chain(shards, chain.from_iterable(other(findings) for _, other in others)))
+
+    def _may_be_empty(self, name: str) -> bool:
+        return name == self._masks or (len(self.paths) > 1 and self._is_sample(name))
 
     def _listers(self) -> Iterator[tuple[str, Callable[[Findings], Iterator[Shard]]]]:
         """Yield each source's name, and a function that lists it. Loose files of one folder go together."""

@@ -22,6 +22,7 @@ METADATA: pa.Schema = pa.schema(
     [
         ("sample", pa.string()),
         ("size_fraction", pa.string()),
+        ("subsample_fraction", pa.float64()),
         ("time", pa.timestamp("ms", tz="UTC")),
         ("depth_m", pa.float64()),
         ("latitude", pa.float64()),

@@ -1,8 +1,9 @@
 """Tables of objects: their columns and provenance, reading, writing, and joining labels and samples."""
 
 from gpurqa.table import folder
-from gpurqa.table.annotations import LABELS, Annotations, folder_labels, parents_of_classes, validated_labels
-from gpurqa.table.copies import Copies, find_copies, hash_texts
+from gpurqa.table.annotations import Annotations
+from gpurqa.table.copies import MAX_COPIES, Copies, find_copies, hash_texts
+from gpurqa.table.labels import LABELLING, Labelling
 from gpurqa.table.provenance import MEASUREMENT_VERSION, Provenance, Settings, common_provenance
 from gpurqa.table.reading import RowGroups, Table, TableLike, footer_of, is_table, open_table
 from gpurqa.table.schema import (
@@ -22,4 +23,4 @@ from gpurqa.table.schema import (
     with_attrs,
 )
 from gpurqa.table.spreadsheet import write_csv, write_files, write_frame, write_table_csv
-from gpurqa.table.user_tables import UserTables, one_spelling
+from gpurqa.table.user_tables import UserTables, listed, one_spelling, updated

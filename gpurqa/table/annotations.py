@@ -15,21 +15,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpurqa._core.errors import GpurqaError, counted, some
-from gpurqa.sources import IMAGE_SUFFIXES, LabelSource, Sample, fold_name
+from gpurqa.sources import IMAGE_SUFFIXES, LabelSource, Sample
 from gpurqa.table import user_tables
 from gpurqa.table.copies import find_copies
+from gpurqa.table.labels import is_from
 from gpurqa.table.reading import Table
-from gpurqa.table.schema import NO_TEXT, Chunk, Derivation, folder_of, mapped, parent_folder, samples_of
+from gpurqa.table.schema import NO_TEXT, Chunk, Derivation, folder_of, mapped, samples_of
 from gpurqa.table.user_tables import NameMap, UserTables, listed, updated
 
 log = logging.getLogger("gpurqa")
 
 MAX_PIXEL_SIZE_UM = 1e9
 _LABEL_COLUMNS = ("label", "label_source", "source_label")
-LABELS = (*_LABEL_COLUMNS, "annotation_status")
-"""The columns that `validated_labels` and `folder_labels` read."""
 _SAMPLE_COLUMNS = ("sample", "size_fraction")
-_PLACE_COLUMNS = ("time", "depth_m", "latitude", "longitude")
+_PLACE_COLUMNS = ("subsample_fraction", "time", "depth_m", "latitude", "longitude")
 
 
 class _NamedFolder(NamedTuple):
@@ -109,8 +108,7 @@ class Annotations:
         """List the steps that annotate rows, given what was known of their samples before."""
         steps = []
         if self.samples:
-            gives = (*_SAMPLE_COLUMNS, *_LABEL_COLUMNS)
-            steps.append(Derivation(("source", "id", *gives), gives, self._name_samples))
+            steps.append(Derivation(("source", "id", *_SAMPLE_COLUMNS), _SAMPLE_COLUMNS, self._name_samples))
         if self.samples or samples:
             known = {sample.key: sample for sample in samples}
             steps.append(
@@ -180,6 +178,11 @@ class Annotations:
             )
         return unmatched
 
+    def names_folder(self, path: str) -> bool:
+        """Say whether a folder is itself one of the samples."""
+        named = self._named_folder(path)
+        return named is not None and named.path == path
+
     def _keys_of(self, sample: Sample) -> list[str]:
         names = [sample.name, *([f"{sample.name}/{sample.size_fraction}"] if sample.size_fraction else [])]
         return [key for key in map(self.samples.find, names) if key is not None]
@@ -203,21 +206,13 @@ class Annotations:
         size_fraction = mapped(
             folder, lambda path: named[path].sample.size_fraction if path in named else None
         )
-        # A folder that is a sample is no class.
-        is_sample = mapped(
-            folder, lambda path: path in named and named[path].path == path, pa.bool_()
-        ).fill_null(False)
-        is_no_label = pc.and_(is_sample, _is_from(rows, LabelSource.FOLDER))
         return {
             "sample": pc.coalesce(rows["sample"], sample),
             "size_fraction": pc.coalesce(rows["size_fraction"], size_fraction),
-            "label": pc.if_else(is_no_label, NO_TEXT, rows["label"]),
-            "label_source": pc.if_else(is_no_label, NO_TEXT, rows["label_source"]),
-            "source_label": pc.if_else(is_sample, NO_TEXT, rows["source_label"]),
         }
 
     def _place(self, known: Mapping[tuple[str, str | None], Sample], rows: Chunk) -> Chunk:
-        """Give objects their sample's time and place, unless they have one of their own."""
+        """Give objects their sample's subsample, time and place, unless they have one of their own."""
         before, places = samples_of(rows, known)
         after = list(map(self.describe, before))
         placed = {}
@@ -231,7 +226,8 @@ class Annotations:
         label, source = rows["label"], rows["label_source"]
         if self.labels:
             # The source's own labels stay in `source_label`: a folder such as `day 1` need not be a class.
-            is_own = pc.and_(label.is_valid(), _is_from(rows, LabelSource.FOLDER, LabelSource.ECOTAXA))
+            is_own = pc.equal(label, rows["source_label"]).fill_null(False)
+            is_own = pc.and_(is_own, is_from(rows, LabelSource.FOLDER, LabelSource.ECOTAXA))
             label, source = pc.if_else(is_own, NO_TEXT, label), pc.if_else(is_own, NO_TEXT, source)
         for labels in self.labels:
             given = mapped(rows["id"], partial(_label_of, labels))
@@ -246,8 +242,11 @@ class Annotations:
         return renamed | {"label_source": source}
 
     def _check_samples(self, table: Table, folders: Mapping[str, int]) -> None:
-        """Refuse a row of the samples that stands for two things, and report those that stand for nothing."""
+        """Refuse a row of the samples that stands for two things, or whose subsample would be lost."""
         parts = Counter(sample.name for sample in table.samples if sample.size_fraction)
+        subsampled = {
+            each.name for each in self.samples.values() if each.size_fraction and each.subsample_fraction
+        }
         for sample in table.samples:
             whole = self.samples.get(self.samples.find(sample.name) or "")
             if (
@@ -260,18 +259,36 @@ class Annotations:
                     f"the sample {sample.name!r} has several size fractions, and the samples give "
                     "one subsample fraction for it; give each a row, with its name in a column size_fraction"
                 )
+            if (
+                sample.objects
+                and not sample.subsample_fraction
+                and sample.name in subsampled
+                and not sample.size_fraction
+            ):
+                raise GpurqaError(
+                    f"the samples give {sample.name!r} size fractions, and it has objects that are in none; "
+                    "put each size fraction in a folder of its name, or leave out the column size_fraction"
+                )
         if self._twice_named(path for path, objects in folders.items() if objects):
             self.check_places(find_copies(table).places)
 
     def check_places(self, places: pd.DataFrame) -> None:
-        """Refuse a row of the samples that names two folders, unless one is a copy. See `Copies.places`."""
-        kept = places[places["kept"] > 0].dropna(subset="folder")
-        pairs = zip(kept["folder"], kept["sample"], strict=True)
-        if twice := self._twice_named(path for path, name in pairs if self._sample_name(path) == name):
+        """Refuse a row of the samples that names two things, unless one is a copy. See `Copies.places`."""
+        kept = places[places["kept"] > 0]
+        names, folders = set(kept["sample"].dropna()), kept["folder"].dropna()
+        if twice := self._twice_named(path for path in folders if self._sample_name(path) in names):
             raise GpurqaError(
                 f"the sample {self._sample_name(twice[0])!r} fits two folders that may not be copies, "
-                f"{twice[0]} and {twice[1]}; in the samples, write enough of each path to tell them apart"
+                f"{twice[0]} and {twice[1]}; rename one, or in the samples write enough of each path to tell "
+                "them apart"
             )
+        instruments = kept[kept["folder"].isna()].set_index("sample")["source"].to_dict()
+        for path, name in zip(kept["folder"], kept["sample"], strict=True):
+            if isinstance(path, str) and name in instruments and self._sample_name(path) == name:
+                raise GpurqaError(
+                    f"the sample {name!r} fits both {instruments[name]} and the folder {path}, whose images "
+                    "may be exported from it; move the folder away, or rename it"
+                )
 
     def _sample_name(self, folder: str) -> str | None:
         named = self._named_folder(folder)
@@ -307,54 +324,6 @@ def match_id(item_id: str, labels: NameMap[str]) -> str | None:
     else:
         spellings = (item_id, f"{item_id}.png", f"{item_id}.jpg")
     return next(filter(None, map(labels.find, spellings)), None)
-
-
-def validated_labels(rows: Chunk) -> pa.Array:
-    """Give the labels that a person is known to have given: in a table of labels, or in EcoTaxa."""
-    label = pc.if_else(_is_from(rows, LabelSource.FOLDER), NO_TEXT, rows["label"])
-    in_ecotaxa = pc.and_(rows["label_source"].is_null(), pc.equal(rows["annotation_status"], "validated"))
-    return pc.coalesce(label, pc.if_else(in_ecotaxa, rows["source_label"], NO_TEXT))
-
-
-def folder_labels(rows: Chunk) -> pa.Array:
-    """Give the names of the objects' folders, which may be classes. Nothing says who filled the folders."""
-    own = pc.if_else(rows["annotation_status"].is_null(), rows["source_label"], NO_TEXT)
-    return pc.if_else(_is_from(rows, LabelSource.FOLDER), rows["label"], own)
-
-
-def parents_of_classes(tables: Sequence[Table]) -> set[str]:
-    """Choose the folders whose sub-folders are classes.
-
-    Without a table of labels, all are. With one, they are those in which a sub-folder has the name of one of
-    its classes. So it can correct class folders, and yet label a few objects in folders of stations.
-    """
-    folders: set[tuple[str, str]] = set()
-    unlabelled: set[tuple[str, str]] = set()
-    classes: set[str] = set()
-    for rows in (rows for table in tables for rows in table.chunks(["source", "id", *LABELS])):
-        classes.update(
-            rows["label"].filter(_is_from(rows, LabelSource.FILE)).drop_null().unique().to_pylist()
-        )
-        if (name := folder_labels(rows)).null_count < len(name):
-            found = pa.table(
-                [parent_folder(folder_of(rows)), name, validated_labels(rows).is_null()],
-                ["parent", "name", "open"],
-            )
-            for each in found.drop_null().group_by(found.column_names).aggregate([]).to_pylist():
-                (unlabelled if each["open"] else folders).add((each["parent"], each["name"]))
-    classes = set(map(fold_name, classes))
-    parents = {parent for parent, name in folders | unlabelled if not classes or fold_name(name) in classes}
-    if unused := sorted({name for parent, name in unlabelled if parent not in parents}):
-        log.warning(
-            "The folders %s are not taken for classes, since the labels have no such class. If they "
-            "are classes, give `folder_labels=True`.",
-            some(unused),
-        )
-    return parents
-
-
-def _is_from(rows: Chunk, *sources: LabelSource) -> pa.Array:
-    return pc.is_in(rows["label_source"], pa.array([source.value for source in sources]))
 
 
 def _label_of(labels: NameMap[str], item_id: str) -> str | None:

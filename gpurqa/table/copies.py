@@ -26,6 +26,8 @@ from gpurqa.table.schema import NO_TEXT, Chunk, folder_of, reader_of
 
 MIN_DISTINCT_SPECKS = 5
 """Two folders with this many different specks, and the same number of each, are not equal by chance."""
+MAX_COPIES = 3
+"""A folder that has one image more often than this holds drawings or test patterns, which are all objects."""
 _PLACE = ["source", "sample", "size_fraction", "folder", "reader"]
 _COLUMNS = (
     "source",
@@ -62,7 +64,9 @@ def find_copies(table: Table) -> Copies:
     rows, places = _read(table)
     by_instrument = places["reader"].isin([Reader.IFCB, Reader.ECOTAXA]) & places["sample"].notna()
     listed_twice = _repeats(rows, places["source"].fillna(""))
-    is_copy = listed_twice | _repeats(rows, places["sample"].where(by_instrument))
+    is_copy = listed_twice | _repeats(
+        rows, (places["sample"] + "/" + places["size_fraction"].fillna("")).where(by_instrument)
+    )
     places["rows"] = np.bincount(rows["place"][~listed_twice], minlength=len(places))
     volumes = {sample.name for sample in table.samples if sample.volume_ml}
     places["has_volume"] = places["sample"].isin(volumes)
@@ -70,10 +74,15 @@ def find_copies(table: Table) -> Copies:
     places["copy_of"] = -1
 
     del rows["name"]
-    rows = rows[~is_copy] if is_copy.any() else rows
+    rows = rows[~is_copy].copy() if is_copy.any() else rows
     shared = rows[_is_shared(rows["pixels"].to_numpy())]
     if len(shared):
-        pairs = _copied_places(rows, shared, places)
+        shared = _without_chance(shared, places)
+        rows.loc[shared.index, "telling"] = shared["telling"]
+        ranked = _ranked_places(rows, places)
+        pairs = pd.concat([_overlapping_places(ranked, shared), _equal_places(ranked, shared)]).astype(
+            np.intp
+        )
         places.loc[pairs["place"], "copy_of"] = pairs["original"].to_numpy()
         is_copy[_rows_in_both(shared, pairs, places)] = True
         files = shared[shared["telling"] & ~is_copy[shared.index]].join(
@@ -148,37 +157,49 @@ def _repeats(rows: pd.DataFrame, scopes: "pd.Series[str]") -> NDArray[np.bool_]:
     return repeats
 
 
-def _copied_places(rows: pd.DataFrame, shared: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
-    """Pair each `place` that is a copy with its `original`: the one with a volume, or else the fuller one."""
-    by_place = rows.groupby("place").agg(
+def _without_chance(shared: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
+    """Take for specks the pixels that one place repeats more often than copying files explains."""
+    repeats = shared.groupby(["place", "pixels"])["place"].transform("size")
+    allowed = np.where(places["reader"].to_numpy()[shared["place"]] == Reader.FILE, MAX_COPIES, 1)
+    by_chance = shared["pixels"].isin(shared["pixels"][repeats > allowed])
+    return shared.assign(telling=shared["telling"] & ~by_chance)
+
+
+def _ranked_places(rows: pd.DataFrame, places: pd.DataFrame) -> pd.DataFrame:
+    """Put each original before its copies: it has a volume, judged rows, or more rows."""
+    sums = rows.groupby("place").agg(
         doubt=("doubt", "min"), digest=("pixels", "sum"), telling=("telling", "sum")
     )
-    ranked = places.join(by_place, how="inner").sort_values(
-        ["has_volume", "doubt", "rows"], ascending=[False, True, False], kind="stable"
-    )
-    rank = pd.Series(np.arange(len(ranked)), ranked.index)
+    ranked = places.join(sums, how="inner")
+    return ranked.sort_values(["has_volume", "doubt", "rows"], ascending=[False, True, False], kind="stable")
 
+
+def _overlapping_places(ranked: pd.DataFrame, shared: pd.DataFrame) -> pd.DataFrame:
+    """Pair each `place` with an `original` that shares most of the telling images of either."""
     telling = shared[shared["telling"]]
     is_repeat = telling.duplicated(["place", "pixels"])
-    ranked["telling"] -= is_repeat.groupby(telling["place"]).sum().reindex(ranked.index, fill_value=0)
-    # Pixels that an instrument gave twice in one sample do come about by chance.
-    by_chance = telling["pixels"][is_repeat & (places["reader"].to_numpy()[telling["place"]] != Reader.FILE)]
-    telling = telling[~is_repeat & ~telling["pixels"].isin(by_chance)]
-    first = telling["place"].map(rank).groupby(telling["pixels"]).transform("min")
-    pairs = pd.DataFrame({"place": telling["place"], "original": ranked.index[first]})
+    distinct = ranked["telling"].sub(is_repeat.groupby(telling["place"]).sum(), fill_value=0)
+    telling = telling[~is_repeat]
+    rank = pd.Series(np.arange(len(ranked)), ranked.index)
+    first_with_image = ranked.index[telling["place"].map(rank).groupby(telling["pixels"]).transform("min")]
+    pairs = pd.DataFrame({"place": telling["place"], "original": first_with_image})
     pairs = pairs[pairs["place"] != pairs["original"]].value_counts().reset_index(name="shared")
-    smaller = np.minimum(pairs["place"].map(ranked["telling"]), pairs["original"].map(ranked["telling"]))
-    pairs = pairs[2 * pairs["shared"] > smaller]
+    smaller = np.minimum(pairs["place"].map(distinct), pairs["original"].map(distinct))
+    return pairs.loc[2 * pairs["shared"] > smaller, ["place", "original"]]
 
+
+def _equal_places(ranked: pd.DataFrame, shared: pd.DataFrame) -> pd.DataFrame:
+    """Pair each `place` of nothing but specks with an `original` that equals it throughout.
+
+    That must be of the same water, unless the specks are too varied for chance and the place has no volume.
+    """
     plain = ranked[(ranked["telling"] == 0) & (ranked["digest"] != 0)]
+    place = plain.index.to_series()
     kinds = shared.groupby("place")["pixels"].nunique().reindex(plain.index, fill_value=0)
-    same_water = plain.index.to_series().groupby([plain["digest"], plain["water"]]).transform("first")
-    any_water = plain.index.to_series().groupby(plain["digest"]).transform("first")
-    original = any_water.where((kinds >= MIN_DISTINCT_SPECKS) & ~plain["has_volume"], same_water)
-    equal = pd.DataFrame({"place": plain.index, "original": original})
-    return pd.concat([pairs[["place", "original"]], equal[equal["place"] != equal["original"]]]).astype(
-        np.intp
-    )
+    in_same_water = place.groupby([plain["digest"], plain["water"]]).transform("first")
+    anywhere = place.groupby(plain["digest"]).transform("first")
+    original = anywhere.where((kinds >= MIN_DISTINCT_SPECKS) & ~plain["has_volume"], in_same_water)
+    return pd.DataFrame({"place": place, "original": original})[place != original]
 
 
 def _rows_in_both(shared: pd.DataFrame, pairs: pd.DataFrame, places: pd.DataFrame) -> NDArray[np.intp]:

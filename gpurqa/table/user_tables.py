@@ -81,7 +81,7 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     "latitude": (lambda value: -90 <= value <= 90, "from -90 to 90"),
     "longitude": (lambda value: -180 <= value <= 360, "from -180 to 360"),
 }
-_QUANTITY = re.compile("vol|pixel|split|aliquot|sub_?sampl|fract|dilut")
+_QUANTITY = re.compile("vol|pixel|split|aliquot|sub_?sampl|fract|factor|dilut")
 _CONTEXT = re.compile(
     r"(^|_)(comments?|remarks?|cruise|leg|station|site|cast|year|month|day|mesh|temp|temperature|salinity"
     r"|oxygen|chl|chla|chlorophyll|fluorescence|ph|par|nitrate|phosphate|silicate)($|_)"
@@ -125,11 +125,11 @@ def one_spelling(labels: Mapping[str, int]) -> dict[str, str]:
     return spelling
 
 
-def listed(given: "UserTables | None") -> list[UserTable]:
-    """Give the tables of one option."""
+def listed(given: object) -> list[Any]:
+    """Give the values of an option that takes one or several."""
     if isinstance(given, list | tuple):
         return list(given)
-    return [] if given is None else [given]  # type: ignore[list-item]
+    return [] if given is None else [given]
 
 
 def name_of(given: UserTable) -> str:
@@ -225,10 +225,10 @@ def _check_unused(columns: Mapping[str, list[str]], name: str) -> None:
             continue
         has_numbers = any(re.match(r"[-+.,]?[\d¼-¾⅐-⅞]", cell) for cell in filled)
         may_matter = _QUANTITY.search(key) or (has_numbers and not _CONTEXT.search(key))
-        if may_matter and "note" not in key:
+        if may_matter and not re.search("^notes?(_|$)|_note$", key):
             raise GpurqaError(
                 f"the meaning or unit of column {title!r} is unknown, and it may matter. If it is one of "
-                f"{', '.join(_SAMPLE_NUMBERS)}, call it that; if not, add 'note' to its title"
+                f"{', '.join(_SAMPLE_NUMBERS)}, call it that; if not, end its title with 'note'"
             )
         unused.append(title)
     if unused:
@@ -298,7 +298,9 @@ def _as_csv(given: "pd.DataFrame | pd.Series[Any] | Mapping[Any, Any]", columns:
         else:
             given = pd.DataFrame(given) if pd.api.types.is_list_like(first) else pd.Series(given)
     if isinstance(given, pd.Series):
-        given = given.rename_axis(key).to_frame(value if key != "sample" else given.name or "value")
+        if key == "sample" and given.name is None:
+            raise GpurqaError("it does not say what its numbers are; give them as {'st1': {'volume_l': 10}}")
+        given = given.rename_axis(key).to_frame(value if key != "sample" else given.name)
     if {key, *columns[key]}.isdisjoint(column_key(str(title)) for title in given.columns):
         is_pair = key != "sample" and given.shape[1] == 2 and given.index.name is None
         given = given.set_axis([key, value], axis=1) if is_pair else given.rename_axis(key).reset_index()

@@ -47,7 +47,7 @@ def test_copies_that_stay_never_cross_folds(folders, folds):
     for number in range(10):
         shutil.copy(folders / "egg" / f"{number}.png", folders / "copepod" / f"misfiled {number}.png")
     table = gpurqa.extract(folders, features="standard")
-    for rows in (table, table.assign(pixel_hash=None, speck=None)):
+    for rows in (table, table.assign(speck=True), table.assign(pixel_hash=None, speck=None)):
         found = gpurqa.evaluate(rows, folds=folds, **QUICK).predictions
         assert len(found) == 50
         assert (found["fold"].groupby(table["pixel_hash"]).nunique() == 1).all()
@@ -93,6 +93,27 @@ def test_folders_that_the_labels_do_not_name_are_classes_only_on_the_users_word(
     assert counts(folders, labels=labels) == {"a": 6, "b": 6}
     assert "'copepod', 'egg' are not taken for classes" in caplog.text
     assert counts(folders, labels=labels, folder_labels=True) == {"a": 6, "b": 6, "copepod": 20, "egg": 8}
+
+
+def test_labels_for_one_source_or_of_one_class_leave_the_class_folders(folders, tmp_path):
+    fill(tmp_path / "new" / "station", 8)
+    labels = {f"station/{number}.png": "ab"[number % 2] for number in range(6)}
+    assert counts([folders, tmp_path / "new"], labels=labels) == {"a": 3, "b": 3, "copepod": 20, "egg": 20}
+    assert counts(folders, labels={"egg/0.png": "junk", "egg/1.png": "junk"}) == {
+        "copepod": 20,
+        "egg": 18,
+        "junk": 2,
+    }
+
+
+def test_class_folders_may_be_samples_too(folders):
+    samples = {name: {"pixel_size_um": 2} for name in ("copepod", "egg")}
+    assert counts(gpurqa.extract(folders, features="standard", samples=samples)) == {"copepod": 20, "egg": 20}
+
+
+def test_predict_renames_predictions_as_it_does_labels(folders):
+    found = gpurqa.predict(gpurqa.train(folders, **QUICK), folders, classes={"egg": "ovum"})
+    assert set(found["label"]) == set(found["predicted"]) == {"copepod", "ovum"}
 
 
 def test_the_classes_of_each_source_are_listed(folders, tmp_path, caplog):

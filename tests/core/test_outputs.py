@@ -42,7 +42,9 @@ def test_our_outputs_are_not_input(shapes, model, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".parquet", ".csv"])
-@pytest.mark.parametrize(("first", "second"), permutations(["features", "predictions", "counts", "model"], 2))
+@pytest.mark.parametrize(
+    ("first", "second"), list(permutations(["features", "predictions", "counts", "model"], 2))
+)
 def test_one_kind_of_output_never_replaces_another(
     shapes, shapes_table, model, tmp_path, first, second, suffix
 ):

@@ -133,7 +133,7 @@ def test_a_failed_run_leaves_things_as_they_were(found, tmp_path):
 def test_nothing_is_overwritten_unasked(fields, found):
     with pytest.raises(GpurqaError, match="overwrite=True"):
         gpurqa.detect(fields, found)
-    with pytest.raises(GpurqaError, match="not the output of detect"):
+    with pytest.raises(GpurqaError, match="gpurqa did not write it"):
         gpurqa.detect(fields, fields, overwrite=True)
     gpurqa.detect(fields / "edge.png", found, overwrite=True)
     assert len(contents(found)) == 5

@@ -6,11 +6,13 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.synthetic.cruise import write_bin
 from tests.export.cruises import classified, fill, organism, per_litre
+from tests.pipeline.conftest import save
 from tests.sources.making import encoded, tsv, write, zipped
 
 ST1 = {"st1": {"volume_l": 10, "depth_m": 5}}
@@ -144,6 +146,90 @@ def test_a_rerun_that_leaves_something_out_is_refused(tmp_path):
     pd.testing.assert_frame_equal(classified(sources, output=out, **given), whole)
 
 
+def test_a_copys_validated_label_goes_to_the_row_that_stays(tmp_path):
+    archive(fill(tmp_path / "st1", 6))
+    shutil.copy(tmp_path / "st1" / "0.png", tmp_path / "st1" / "0 - Copy.png")
+    labels = {"st1/0.png": "larva", "st1.zip/st1/1.png": "larva"}
+    counts = gpurqa.export(classified(tmp_path, samples=ST1), labels=labels)
+    assert counts[["class", "count", "validated_share"]].to_numpy().tolist() == [
+        ["egg", 4, 0],
+        ["larva", 2, 1],
+    ]
+
+
+def test_grey_that_was_saved_again_as_colour_is_a_copy(tmp_path):
+    for file in list(fill(tmp_path / "st1", 10).iterdir()):
+        Image.open(file).convert("RGBA").save(file.with_suffix(".tif"))
+    assert per_litre(classified(tmp_path, samples=ST1)) == {"st1": 1}
+
+
+def test_a_drawing_that_fills_a_folder_is_no_copy(tmp_path):
+    image = organism(np.random.default_rng(0))
+    for name, objects in (("st1", 20), ("st2", 10)):
+        for number in range(objects):
+            save(tmp_path / name / f"{number}.png", image)
+    assert per_litre(classified(tmp_path, samples=ST1 | ST2)) == {"st1": 2, "st2": 1}
+
+
+def test_a_bin_beside_its_exported_images_is_refused(tmp_path):
+    name = "D20240102T030405_IFCB007"
+    write_bin(tmp_path / name, [organism(np.random.default_rng(seed)) for seed in range(3)], inhibited=0)
+    fill(tmp_path / "png" / name, 3)
+    with pytest.raises(GpurqaError, match=r"fits both .* and the folder"):
+        per_litre(classified(tmp_path), samples={name: {"depth_m": 5}})
+
+
+def test_a_backup_of_a_bin_without_its_header_leaves_the_volume(tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        write_bin(
+            tmp_path / folder / "D20240102T030405_IFCB007", [organism(np.random.default_rng(0))], inhibited=0
+        )
+    (tmp_path / "a" / "D20240102T030405_IFCB007.hdr").unlink()
+    assert list(per_litre(classified(tmp_path)).values()) == [200]
+
+
+def scan(folder, name, objects, depth, ids=""):
+    """Write an EcoTaxa table of one eighth of 10 litres."""
+    lines = (f"{ids}{k}|{k}.png|{name}|{name}|0.01|8|{depth}" for k in range(objects))
+    header = "object_id|img_file_name|sample_id|acq_id|sample_tot_vol|acq_sub_part|object_depth_min"
+    return write(fill(folder, objects), {"ecotaxa.tsv": tsv(header, *lines)})
+
+
+@pytest.mark.parametrize("ids", ["", "later "])
+def test_two_nets_of_one_name_are_not_one_sample(tmp_path, ids):
+    scan(tmp_path / "2023", "st1", 4, depth=5)
+    scan(tmp_path / "2024", "st1", 2, depth=50, ids=ids)
+    with pytest.raises(GpurqaError, match=r"'st1' is in .* at other times or depths"):
+        per_litre(classified(tmp_path))
+
+
+def test_subsamples_outlast_the_record_of_the_samples(tmp_path, caplog):
+    tables = [classified(scan(tmp_path / name, name, 5, depth=5)) for name in ("st1", "st2")]
+    assert per_litre(pd.concat(tables), samples=ST1 | ST2) == {"st1": 4, "st2": 4}
+    assert "does not record how many objects its samples had" in caplog.text
+
+
+def test_a_size_fraction_that_no_folder_has_is_refused(tmp_path):
+    samples = pd.DataFrame(
+        {"sample": ["st1"], "size_fraction": ["big"], "volume_l": [10], "fraction": [0.125]}
+    )
+    fill(tmp_path / "st1", 5)
+    with pytest.raises(GpurqaError, match="objects that are in none"):
+        classified(tmp_path, samples=samples)
+    (tmp_path / "st1").rename(tmp_path / "big")
+    (tmp_path / "st1").mkdir()
+    (tmp_path / "big").rename(tmp_path / "st1" / "big")
+    assert per_litre(classified(tmp_path, samples=samples)) == {"st1": 4}
+
+
+def test_labels_that_were_changed_in_the_table_outlast_a_file_of_others(tmp_path):
+    fill(tmp_path / "egg", 6)
+    table = classified(tmp_path)
+    table.loc[:1, "label"] = "larva"
+    assert gpurqa.export(table, labels={"5.png": "nauplius"})["count"].tolist() == [3, 2, 1]
+
+
 NAMES = ["Station 1", "Station 1 (night)", "Station 1 (2)", "egg", "007", "Øresund", "st.4", "NA 2", "=B1"]
 
 
@@ -194,7 +280,7 @@ def test_no_housekeeping_changes_a_concentration(seed, tmp_path):
     is_true(pd.concat([table, table[:5]], ignore_index=True), truth, **late)
     is_true(classified(shutil.make_archive(tmp_path / "all", "zip", cruise), **early), truth, **late)
 
-    reordered = list(rng.permutation(sorted(cruise.iterdir()))) if organisms.all() else cruise
+    reordered = list(rng.permutation(sorted(cruise.iterdir())))
     named = classified(reordered, samples=samples)
     is_true(named, truth)
     kept = truth[(truth["total"] > 0) & (truth.index <= rng.integers(count))]

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import pandas as pd
 import pytest
@@ -74,12 +75,23 @@ def test_r_writes_a_missing_label_bare_and_a_class_in_quotes(saved):
         "b": "NA",
         "c": "egg",
     }
-    assert read_labels(saved("id,class\na,NA\nc,egg\n")) == {"c": "egg"}
+    assert read_labels(saved("id,class\na,NA\nb,#N/A\nc,egg\nd,nan\n")) == {"c": "egg"}
 
 
-@pytest.mark.parametrize("title", ["split", "aliquot", "subsample_fracton", "Teilprobe", "vol filtered"])
+@pytest.mark.parametrize(
+    "title",
+    [
+        "split",
+        "aliquot",
+        "subsample_fracton",
+        "Teilprobe",
+        "vol filtered",
+        "Station factor",
+        "split (see notes)",
+    ],
+)
 def test_no_column_of_numbers_is_ignored(saved, title):
-    with pytest.raises(GpurqaError, match=f"{title}' is unknown"):
+    with pytest.raises(GpurqaError, match=re.escape(f"{title}' is unknown")):
         read_samples(saved(f"sample,volume_l,{title}\na,10,8\n"))
 
 
