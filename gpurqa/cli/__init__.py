@@ -3,6 +3,8 @@
 The library is imported only when a command runs, so that `--help` loads no array library.
 """
 
+import atexit
+import gc
 import io
 import logging
 import re
@@ -19,6 +21,7 @@ from gpurqa.cli.doctor import doctor
 from gpurqa.cli.method import demo, inspect, study, sweep
 from gpurqa.cli.models import evaluate, train
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 COMMANDS = (detect, extract, evaluate, train, predict, study, inspect, sweep, export, status, demo, doctor)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -77,6 +80,9 @@ for _command in COMMANDS:
 
 def main() -> None:
     """Run a command. What the library logs goes to standard error, and so do the user's faults."""
+    # Searching the libraries' own objects for garbage, as they load and at exit, costs most of a second.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name need not fit the terminal
     log = logging.getLogger("gpurqa")

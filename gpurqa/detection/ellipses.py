@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from gpurqa.detection.conics import Ellipses, fit
 from gpurqa.detection.edges import Edges, sample
@@ -152,16 +152,16 @@ def _outlined(fine: Edges, ellipses: Ellipses) -> Iterator[Found]:
     is_far = ~_rises(fine, gradients, 35) & (wide_shifts < 0)
     shifts, gradients = np.where(is_far, wide_shifts, shifts), np.where(is_far, wide, gradients)
     # A rim may spiral, but the edge of a break or of a neighbour leaves the ellipse at a slant.
-    heading = ndimage.uniform_filter1d(gradients, 5, axis=1, mode="wrap")
+    heading = scipy.ndimage.uniform_filter1d(gradients, 5, axis=1, mode="wrap")
     is_off = abs(shifts) > 0.3 + 0.015 * radii
     is_gap = ~_rises(fine, gradients, 35) | (is_off & ~_rises(fine, heading, 11))
     on_top = is_gap & _falls(fine, rims, normals, radii)
     shifts, is_gap, is_off = shifts * ~on_top, is_gap & ~on_top, is_off & ~on_top
-    between_gaps = ndimage.grey_closing(is_gap, (1, count // 12), mode="wrap")
+    between_gaps = scipy.ndimage.grey_closing(is_gap, (1, count // 12), mode="wrap")
     for rim, inwards, shift, on_edge in zip(
         rims, normals, shifts, ~is_gap & ~(between_gaps & is_off), strict=True
     ):
         if on_edge.mean() > 0.4:
             shift = np.interp(np.arange(count), np.flatnonzero(on_edge), shift[on_edge], period=count)
-            shift = ndimage.median_filter(shift, 3, mode="wrap")
+            shift = scipy.ndimage.median_filter(shift, 3, mode="wrap")
             yield Found.along("ellipse", fine.to_field(rim + shift * inwards), on_edge)

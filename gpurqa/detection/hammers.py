@@ -2,8 +2,8 @@
 
 import cv2
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from gpurqa.detection.edges import Edges, sample
 from gpurqa.detection.found import Floats, Found, Points, as_points
@@ -95,7 +95,7 @@ def _hammer(
             return None
         tilt, offset = np.polyfit(along[slim], (sides[0] - sides[1])[slim] / 2, 1)
         middle, axis, used = middle + 1j * axis * offset, axis * np.exp(1j * np.arctan(tilt)), axis
-    both = ndimage.median_filter(sides.min(axis=0), 3)
+    both = scipy.ndimage.median_filter(sides.min(axis=0), 3)
     origin = int(np.searchsorted(along, 0))
     wide = np.flatnonzero(both > max(2.2 * half, 0.1 * slim.sum()))
     if not (ahead := wide[wide >= origin]).size:
@@ -118,7 +118,7 @@ def _hammer(
     if np.percentile(stem, 80) > min(0.55 * head, 0.11 * length) or np.median(stem) < 0.02 * length:
         return None
     # A side that runs on into a neighbour is mirrored from the other. A head may lean by a pixel or two.
-    limit = ndimage.maximum_filter1d(both, 2 * int(0.03 * length) + 3) * 1.1 + 1
+    limit = scipy.ndimage.maximum_filter1d(both, 2 * int(0.03 * length) + 3) * 1.1 + 1
     alike = sides <= limit
     if alike.all(axis=0).mean() < 0.6 or length - (peak - start) > 0.3 * length:
         return None

@@ -5,8 +5,8 @@ from numbers import Real
 
 import cv2
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage
 
 from gpurqa._core.arrays import MAX_PIXELS, Pixels
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole
@@ -127,7 +127,7 @@ def find_background(grey: Floats) -> tuple[Floats, NDArray[np.uint8]]:
     """Give the background's slowly changing grey across a smoothed field, and a mask of particles."""
     stride = max(1, max(grey.shape) // _CELLS)
     cells = grey[stride // 2 :: stride, stride // 2 :: stride] if min(grey.shape) > stride else grey
-    level = ndimage.percentile_filter(cells, 25, size=_CELLS // 5, mode="reflect")
+    level = scipy.ndimage.percentile_filter(cells, 25, size=_CELLS // 5, mode="reflect")
     for _ in range(4):
         spread = max(2.5 * float(np.percentile(abs(cells - level), 30)), 1e-3)
         is_background = (abs(cells - level) < 3 * spread).astype(np.float32) + np.float32(1e-5)

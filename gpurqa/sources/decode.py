@@ -7,6 +7,7 @@ import struct
 import zlib
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import simplejpeg
 
@@ -43,17 +44,16 @@ class Image(NamedTuple):
 
 def _fewest_channels(pixels: Pixels) -> Pixels:
     """Drop an even alpha, and the repeats of grey that is stored as colour, as a conversion may have."""
-    if pixels.shape[2:] in ((2,), (4,)) and (pixels[..., -1] == pixels[:1, :1, -1]).all():
-        pixels = pixels[..., :-1]
     if pixels.ndim == 2:
         return pixels
-    middle = pixels[len(pixels) // 2 :][:1]  # One row rules out most colour images.
-    is_grey = all(
-        np.array_equal(part[..., 0], each)
-        for part in (middle, pixels)
-        for each in np.moveaxis(part, 2, 0)[1:]
+    if pixels.shape[2] in (2, 4) and (pixels[..., -1] == pixels[:1, :1, -1]).all():
+        pixels = pixels[..., :-1]
+    # OpenCV is many times as fast at this, and does not take every type.
+    first, *others = (
+        cv2.split(pixels) if pixels.dtype == np.uint8 and pixels.size else np.moveaxis(pixels, 2, 0)
     )
-    return pixels[..., 0] if is_grey else pixels
+    grey = first.tobytes()
+    return first if all(each.tobytes() == grey for each in others) else pixels
 
 
 class OwnOutput(Exception):
@@ -67,7 +67,7 @@ def read_image(data: bytes) -> Image:
     pixels = decode(data)
     if data.find(_MASK_MARK, _PNG_START, _PNG_TEXT_END) >= 0 and pixels.shape[2:] == (4,):
         return Image(pixels[..., :3], pixels[..., 3] == np.iinfo(pixels.dtype).max)
-    return Image(pixels)
+    return Image(_fewest_channels(pixels))
 
 
 def encode_png(image: Image) -> bytes:
