@@ -9,9 +9,10 @@ from scipy.special import betaincinv, gammaincinv
 
 from gpurqa._core.arrays import Floats
 from gpurqa._core.errors import GpurqaError
-from gpurqa.export.bins import Binning
+from gpurqa.export.bins import Binning, check_size
+from gpurqa.export.casts import Casts
 from gpurqa.export.classified import Classified
-from gpurqa.export.tally import NO_CLASS, UNLABELLED, check_size, tally
+from gpurqa.export.tally import NO_CLASS, UNLABELLED, tally
 from gpurqa.export.water import check_whole_samples, visits
 from gpurqa.sources import Sample
 
@@ -49,15 +50,17 @@ class _GroupSums:
 def abundance(rows: Classified, binning: Binning, skip_novel: bool = False) -> pd.DataFrame:
     """Give a row for every class in every sample or bin. docs/export.md defines the columns."""
     check_whole_samples(rows)
-    sums, classes, places = tally(rows, binning, skip_novel)
+    casts = Casts(rows)
+    sums, classes, places = tally(rows, casts, binning, skip_novel)
     if not set(classes) - {UNLABELLED}:
         raise GpurqaError(f"no object in {rows.table.name} has a label or a prediction; run predict first")
-    reach = visits(sums, rows, binning, set(places.index[places["is_profile"]]))
+    reach = visits(sums, rows, casts, binning, set(places.index[places["is_profile"]]))
     reach["group"], keys = pd.factorize(reach["net" if binning.by == "sample" else "bin"], sort=True)
     check_size(len(keys) * len(classes))
     visit = reach.set_index(["sample", "bin"]).index.get_indexer(sums.set_index(["sample", "bin"]).index)
     for name in ("group", "weight", "usable"):
         sums[name] = reach[name].to_numpy()[visit]
+    sums["usable"] &= sums.pop("is_wet")
     del sums["sample"], sums["bin"], visit
     _mention_doubts(sums)
 

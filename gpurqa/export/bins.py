@@ -13,6 +13,7 @@ from gpurqa._core.errors import GpurqaError
 from gpurqa.sources import Sample, values
 from gpurqa.table import Chunk
 
+MAX_ROWS = 4_000_000
 UNPLACED = math.inf
 """The bin of whatever has no depth or time. It sorts last."""
 
@@ -56,15 +57,15 @@ class Binning:
         if self.by == "sample":
             return np.zeros(len(rows["id"]))
         places = rows["depth_m"] if self.by == "depth" else rows["time"].cast(pa.int64())
-        return self._number(places.to_numpy(zero_copy_only=False))
+        return self.number(places.to_numpy(zero_copy_only=False))
 
     def of_samples(self, samples: list[Sample]) -> Floats:
         """Give the bin of each sample's own depth or time."""
         if self.by == "sample":
             return np.zeros(len(samples))
         if self.by == "depth":
-            return self._number([sample.depth_m for sample in samples])
-        return self._number([each.time and pd.Timestamp(each.time).timestamp() * 1e3 for each in samples])
+            return self.number([sample.depth_m for sample in samples])
+        return self.number([each.time and pd.Timestamp(each.time).timestamp() * 1e3 for each in samples])
 
     def edges(self, numbers: Floats) -> pd.DataFrame:
         """Give the columns that name these bins. A bin includes its first edge, and not its second."""
@@ -75,8 +76,17 @@ class Binning:
         times = (pd.to_datetime(each, unit="ms", utc=True).as_unit("ms") for each in (start, end))
         return pd.DataFrame(dict(zip(("time_from", "time_to"), times, strict=True)))
 
-    def _number(self, places: object) -> Floats:
+    def number(self, places: object) -> Floats:
+        """Give the bins of some depths in metres, or times in milliseconds."""
         exact = np.asarray(places, np.float64) / self.width
         if self.by == "depth":
             exact = exact.round(9)  # 0.3 / 0.1 is a hair under 3
         return np.where(np.isfinite(exact), np.floor(exact) + 0.0, UNPLACED)
+
+
+def check_size(rows: float) -> None:
+    """Refuse a result that is too long."""
+    if rows > MAX_ROWS:
+        raise GpurqaError(
+            f"the counts would have over {MAX_ROWS:,} rows; widen `bin=`, or merge classes with `classes=`"
+        )

@@ -29,7 +29,15 @@ from gpurqa.table import (
 log = logging.getLogger("gpurqa")
 
 _ALWAYS = ("status", "predicted", "pixel_hash", "speck", *LABELLING)
-_QUANTITIES = ("volume_ml", "subsample_fraction", "depth_m", "time")
+_QUANTITIES = (
+    "volume_ml",
+    "depth_volumes",
+    "ml_per_metre",
+    "ml_per_second",
+    "subsample_fraction",
+    "depth_m",
+    "time",
+)
 
 Key = tuple[str, str | None]
 
@@ -58,7 +66,7 @@ class Classified:
         if not is_recorded:
             samples = _with_subsamples(table, samples)
         with_volume = places[
-            places["sample"].isin([name for (name, _), each in samples.items() if each.volume_ml])
+            places["sample"].isin([name for (name, _), each in samples.items() if each.has_volume])
         ]
         sources = with_volume[with_volume["folder"].isna()].groupby("sample")["source"].nunique()
         self.scattered = set(sources.index[sources > 1])
@@ -206,7 +214,7 @@ def _with_subsamples(table: Table, samples: dict[Key, Sample]) -> dict[Key, Samp
                 if found[key].subsample_fraction not in (None, fraction):
                     raise GpurqaError(f"the rows of the sample {key[0]!r} differ in their subsample_fraction")
                 found[key] = replace(samples[key], subsample_fraction=fraction)
-    if any(sample.volume_ml for sample in samples.values()):
+    if any(sample.has_volume for sample in samples.values()):
         log.warning(
             "%s does not record how many objects its samples had. If rows have been taken out, its "
             "concentrations are too low.",
@@ -223,7 +231,7 @@ def _copied_samples(
     copied = {key for key in keys if key[0] and key not in has_own_rows}
     conflicts = []
     for key, place in zip(keys, places["copy_of"], strict=True):
-        if place >= 0 and key != keys[place] and key[0] and samples[key].volume_ml:
+        if place >= 0 and key != keys[place] and key[0] and samples[key].has_volume:
             copy, original = samples[key], samples[keys[place]]
             if key not in copied or any(
                 getattr(copy, name) != getattr(original, name) for name in _QUANTITIES

@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpurqa._core.errors import GpurqaError, Status
-from gpurqa.export.bins import Binning
+from gpurqa.export.bins import MAX_ROWS, Binning, check_size
+from gpurqa.export.casts import Casts
 from gpurqa.export.classified import Classified
 from gpurqa.table import Chunk, mapped
 
-MAX_ROWS = 4_000_000
 UNLABELLED = "(unlabelled)"
 NO_CLASS = -1
 """The class number of objects that failed, or that were skipped as novel."""
 
-_KEYS = ["sample", "bin", "class"]
+_KEYS = ["sample", "bin", "class", "is_wet"]
 _COUNTS = ("count", "validated", "unsure", "novel", "failed", "sized", "unsized")
 _PLACES = {"time": "min", "depth_m": "min", "deepest": "max", "latitude": "first", "longitude": "first"}
 _TOTALS = {**dict.fromkeys((*_COUNTS, "size", "size_squared"), "sum"), "largest": "max"}
@@ -29,21 +29,21 @@ class Tally(NamedTuple):
     sums: pd.DataFrame
     """For each `sample`, `bin` and `class`, by number: objects of several kinds, and their biovolumes.
 
-    These three may have more than one row, to be added up."""
+    `is_wet` is false for the objects of a cast at depths whose water is unknown.
+    These four may have more than one row, to be added up."""
     classes: list[str]
     """The names that the classes' numbers stand for."""
     places: pd.DataFrame
     """By sample: its objects' first time and position, and their depth unless it `is_profile`."""
 
 
-def tally(rows: Classified, binning: Binning, skip_novel: bool) -> Tally:
+def tally(rows: Classified, casts: Casts, binning: Binning, skip_novel: bool) -> Tally:
     """Sum the rows."""
     places = []
     classes: dict[str, int] = {}
     held: list[pa.Table] = []
-    for chunk in rows.chunks(
-        ["unsure", "novel", "biovolume_um3", "time", "depth_m", "latitude", "longitude"]
-    ):
+    columns = ["unsure", "novel", "biovolume_um3", "time", "depth_m", "latitude", "longitude"]
+    for chunk in map(casts.select, rows.chunks(columns)):
         guessed, measured = chunk["known"].is_null(), pc.equal(chunk["status"], Status.OK.value)
         unsure, novel = (pc.and_(guessed, chunk[name].fill_null(False)) for name in ("unsure", "novel"))
         name = pc.coalesce(chunk["known"], chunk["predicted"], pc.if_else(measured, UNLABELLED, None))
@@ -55,6 +55,7 @@ def tally(rows: Classified, binning: Binning, skip_novel: bool) -> Tally:
             "sample": chunk["sample_number"],
             "bin": binning.of_objects(chunk),
             "class": pc.if_else(novel, pa.scalar(NO_CLASS, pa.int32()), numbers) if skip_novel else numbers,
+            "is_wet": chunk["is_wet"],
             "count": np.ones(len(size), bool),
             "validated": chunk["validated"],
             "unsure": unsure,
@@ -73,6 +74,7 @@ def tally(rows: Classified, binning: Binning, skip_novel: bool) -> Tally:
             check_size(len(held[0]))
     if not held:
         raise GpurqaError(f"{rows.table.name} has no objects")
+    casts.report()
     where = pd.concat(places).groupby(level=0).agg(_PLACES)
     where["is_profile"] = where["depth_m"] < where.pop("deepest")
     where["depth_m"] = where["depth_m"].mask(where["is_profile"])
@@ -80,14 +82,6 @@ def tally(rows: Classified, binning: Binning, skip_novel: bool) -> Tally:
     del held
     pa.default_memory_pool().release_unused()
     return Tally(sums, list(classes), where)
-
-
-def check_size(rows: float) -> None:
-    """Refuse a result that is too long."""
-    if rows > MAX_ROWS:
-        raise GpurqaError(
-            f"the counts would have over {MAX_ROWS:,} rows; widen `bin=`, or merge classes with `classes=`"
-        )
 
 
 def _places(chunk: Chunk) -> pd.DataFrame:

@@ -7,20 +7,27 @@ import pandas as pd
 import pyarrow as pa
 
 from gpurqa._core.errors import GpurqaError, counted, some
-from gpurqa.export.bins import UNPLACED, Binning
+from gpurqa.export.bins import UNPLACED, Binning, check_size
+from gpurqa.export.casts import Casts
 from gpurqa.export.classified import Classified
-from gpurqa.export.tally import check_size
 from gpurqa.sources import Sample
 
 log = logging.getLogger("gpurqa")
 
+MAX_FAILED_SHARE = 0.5
+"""Objects that failed are taken to be like the rest, as long as they are no more than this."""
 MAX_SAMPLING_TIME = pd.Timedelta(days=1)
+_VISIT = ["sample", "bin"]
+_SPREAD = {
+    "depth": "they span a range of depth, so `samples=` must give a volume for each range, metre or second",
+    "time": "they span a range of time, so `samples=` must give a volume for each second",
+}
 
 
 def check_whole_samples(objects: Classified) -> None:
     """Refuse a sample whose water is known, unless its rows are just the objects that were in that water."""
     for sample in objects.samples:
-        if sample.volume_ml and sample.name in objects.partial:
+        if sample.has_volume and sample.name in objects.partial:
             raise GpurqaError(
                 f"rows have been taken out of the sample {sample.name!r}, or added to it, so "
                 "its concentrations would be wrong; export the whole table, and filter the result"
@@ -53,42 +60,57 @@ def _check_one_place(objects: Classified) -> None:
             )
 
 
-def visits(sums: pd.DataFrame, objects: Classified, binning: Binning, profiles: set[int]) -> pd.DataFrame:
+def visits(
+    sums: pd.DataFrame, objects: Classified, casts: Casts, binning: Binning, profiles: set[int]
+) -> pd.DataFrame:
     """Give a row for each `sample` or size fraction and each `bin` that it reaches, even with no objects.
 
-    `net` is the same for the size fractions of a sample, and `weight` undoes subsampling.
-    `usable` says that the objects give a concentration in the bin. One row of each net and bin `is_first`,
-    and has its `litres`. `profiles` numbers the samples whose objects differ in depth.
+    `net` is the same for the size fractions of a sample. `weight` undoes subsampling, and allows for the
+    objects that failed. `usable` says that the objects give a concentration in the bin. One row of each net
+    and bin `is_first`, and has its `litres`. `profiles` numbers the samples whose objects differ in depth.
     """
     about = pd.DataFrame(
         [(each.name, each.volume_ml, each.subsample_fraction, each.objects) for each in objects.samples],
         columns=["name", "volume", "fraction", "recorded"],
     ).astype({"volume": float, "fraction": float, "recorded": float})
+    about.loc[list(casts.known), "volume"] = [cast.volume_ml for cast in casts.known.values()]
     about["net"] = pd.factorize(about["name"])[0]
-    about = about.join(sums.groupby("sample")[["count", "failed"]].sum()).fillna({"count": 0, "failed": 0})
+    about["count"] = sums.groupby("sample")["count"].sum().reindex(about.index, fill_value=0)
     about = _without_filtered_out(about, objects, binning, sums)
-    reach = _reach(sums, about, objects.samples, binning)
-    spread = reach.groupby("sample").size() > 1
+    water = casts.water(binning)
+    water = water[water["sample"].isin(about.index)]
+    reach = _reach(sums, about, water, objects.samples, binning)
+    reach = reach.join(about.drop(columns="count"), on="sample").merge(water, how="left", on=_VISIT)
+    reach = reach.join(sums.groupby(_VISIT)[["count", "failed"]].sum(), on=_VISIT)
+
+    is_shared = reach["sample"].isin(water["sample"])
+    spread = reach.duplicated("sample", keep=False)
     if binning.by == "depth":  # even if its objects share a bin, a profile may have seen water beyond it
-        spread |= about.index.isin(profiles)
+        spread |= reach["sample"].isin(profiles)
+    failed_share = (reach["failed"] / reach["count"]).fillna(0)
+    cast_faults = reach["sample"].map(casts.faults)
     faults = {
-        "no volume is known for them (give one with `samples=`)": ~(about["volume"] > 0),
-        f"they span a range of {binning.by}, and their volume cannot be shared among bins": spread,
-        "their size fractions differ in volume": about.groupby("net")["volume"].transform("nunique") > 1,
-        "most of their objects failed": 2 * about["failed"] > about["count"],
+        **{reason: cast_faults == reason for reason in casts.faults.values()},
+        "no volume is known for them (give one with `samples=`)": ~(reach["volume"] > 0),
+        _SPREAD.get(binning.by, ""): spread & ~is_shared,
+        "their size fractions differ in volume": reach.groupby("net")["volume"].transform("nunique") > 1,
+        "no volume is known at some of their objects' depths": is_shared & reach["litres"].isna(),
+        "most of their objects failed": failed_share > MAX_FAILED_SHARE,
     }
-    about["usable"] = True
+    reach["usable"] = True
     for reason, struck in faults.items():
         # A net without one of its size fractions would give too few animals.
-        struck = struck.groupby(about["net"]).transform("any")
-        if len(names := about["name"][struck & about["usable"]].unique()):
-            message = "%d of %d samples, such as %r, give counts and no concentration: %s."
-            log.warning(message, len(names), about["net"].nunique(), names[0], reason)
-        about["usable"] &= ~struck
-    about["weight"] = 1 / about["fraction"].fillna(1)
-    reach = reach.join(about, on="sample")
+        struck = struck.groupby([reach["net"], reach["bin"]]).transform("any")
+        if len(names := reach["name"][struck & reach["usable"]].unique()):
+            message = "%d of %d samples, such as %r, give counts and no concentration%s: %s."
+            where = " in some bins" if is_shared[struck & reach["usable"]].all() else ""
+            log.warning(message, len(names), about["net"].nunique(), names[0], where, reason)
+        reach["usable"] &= ~struck
+    classified_share = (1 - failed_share).where(failed_share <= MAX_FAILED_SHARE, 1)
+    reach["weight"] = 1 / reach["fraction"].fillna(1) / classified_share
     reach["is_first"] = ~reach.duplicated(["net", "bin"])
-    reach["litres"] = (reach["volume"] / 1e3).where(reach["usable"] & reach["is_first"], 0)
+    litres = reach["litres"].where(is_shared, reach["volume"] / 1e3)
+    reach["litres"] = litres.where(reach["usable"] & reach["is_first"], 0)
     return reach[["sample", "bin", "net", "weight", "usable", "is_first", "litres"]]
 
 
@@ -98,6 +120,7 @@ def _without_filtered_out(
     """Leave out the samples that have no rows, unless they are known to be empty in a whole table."""
     nets = about.groupby("net")
     is_rowless, had_rows = nets["count"].transform("sum") == 0, nets["recorded"].transform("sum") > 0
+    is_rowless &= ~about["name"].isin(list(objects.rows_of))  # All of a cast's may be from the other way.
     is_doubtful = is_rowless & ~had_rows & (about["recorded"].isna() | objects.is_filtered)
     shares_bin = np.isin(binning.of_samples(objects.samples), sums["bin"][sums["bin"] != UNPLACED])
     if binning.by != "sample" and len(
@@ -114,10 +137,16 @@ def _without_filtered_out(
     return about.drop(about.index[is_left_out])
 
 
-def _reach(sums: pd.DataFrame, about: pd.DataFrame, samples: list[Sample], binning: Binning) -> pd.DataFrame:
+def _reach(
+    sums: pd.DataFrame, about: pd.DataFrame, water: pd.DataFrame, samples: list[Sample], binning: Binning
+) -> pd.DataFrame:
     seen = sums[["sample", "bin"]].drop_duplicates()
     own = pd.DataFrame({"sample": about.index, "bin": binning.of_samples(samples)[about.index]})
-    reach = [seen, own[~own["sample"].isin(seen["sample"])]]
+    reach = [
+        seen,
+        water[_VISIT],
+        own[~own["sample"].isin(seen["sample"]) & ~own["sample"].isin(water["sample"])],
+    ]
     # A profile has passed through the bins between its objects.
     ends = seen[seen["bin"] != UNPLACED].groupby("sample")["bin"].agg(["min", "max"])
     check_size((ends["max"] - ends["min"]).sum())

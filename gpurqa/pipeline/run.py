@@ -35,7 +35,6 @@ from gpurqa.table import (
     feature_schema,
     folder,
     open_table,
-    updated,
     with_attrs,
     write_table_csv,
 )
@@ -222,7 +221,7 @@ class _ResumePlan:
         """Yield a task for each shard whose part is not there yet."""
         for index, shard in enumerate(shards):
             for sample in shard.samples if isinstance(shard, Shard) else ():
-                self._samples[sample.key] = updated(sample, self._samples.get(sample.key, sample))
+                self._samples[sample.key] = sample.updated(self._samples.get(sample.key, sample))
             part = Part(index, self._key(shard), shard)
             self.statuses[part.key] = {}
             self.progress.listed += shard.count

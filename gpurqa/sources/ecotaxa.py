@@ -13,7 +13,8 @@ from gpurqa.sources import ecotaxa_columns as columns
 from gpurqa.sources.delimited import DelimitedText, NoHeader, tidy
 from gpurqa.sources.folders import Folder, Format, Place, Refused
 from gpurqa.sources.images import IMAGE_SUFFIXES, load_image
-from gpurqa.sources.shards import Item, LabelSource, Reader, Sample, Shard, fingerprint, shard_slices
+from gpurqa.sources.samples import Sample
+from gpurqa.sources.shards import Item, LabelSource, Reader, Shard, fingerprint, shard_slices
 from gpurqa.sources.stores import ABSENT, File, Files, as_text
 
 log = logging.getLogger("gpurqa")

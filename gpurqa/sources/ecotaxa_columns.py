@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from gpurqa.sources.delimited import column_key
 from gpurqa.sources.folders import Place
-from gpurqa.sources.shards import Sample
+from gpurqa.sources.samples import Sample
 from gpurqa.sources.values import is_blank, moment, number
 
 log = logging.getLogger("gpurqa")

@@ -14,7 +14,8 @@ from gpurqa._core.arrays import Bytes
 from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.decode import Image, check_size
 from gpurqa.sources.folders import Folder, Format, Place, Refused, fail
-from gpurqa.sources.shards import Item, Reader, Sample, Shard, fingerprint
+from gpurqa.sources.samples import Sample
+from gpurqa.sources.shards import Item, Reader, Shard, fingerprint
 from gpurqa.sources.stores import ABSENT, File, FileReader, Files, as_text, read_error
 from gpurqa.sources.values import number
 

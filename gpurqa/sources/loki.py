@@ -12,7 +12,8 @@ from functools import lru_cache, partial
 from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.folders import Folder, Place, fail
 from gpurqa.sources.images import IMAGE_SUFFIXES, Images, ImageShard
-from gpurqa.sources.shards import Item, Sample, Shard, fingerprint
+from gpurqa.sources.samples import Sample
+from gpurqa.sources.shards import Item, Shard, fingerprint
 from gpurqa.sources.stores import NO_FILES, File, FileReader, Files, as_text
 from gpurqa.sources.values import number
 
@@ -51,7 +52,7 @@ class _Haul:
         self.device, self.is_empty = device, True
         location = _DEVICE.sub("/", device).rstrip("/")
         name = location[len(place.source) :].strip("/") or location.rpartition("/")[2]
-        self.sample = Sample(place.sample_name(name, location))
+        self.sample = Sample(place.sample_name(name, location), instrument="LOKI")
         timed = []
         for row in telemetry.unclaimed(".tmd") if telemetry else ():
             match = telemetry and _RECORD.match(telemetry.files.names[row])

@@ -12,6 +12,7 @@ from zlib import crc32
 import pyarrow as pa
 
 from gpurqa.sources.decode import Image
+from gpurqa.sources.samples import Sample
 
 SHARD_OBJECTS = 2000
 SHARD_BYTES = 32 * 2**20
@@ -53,30 +54,6 @@ class Reader(StrEnum):
     ECOTAXA = "ecotaxa"  # the image's path from the folder of its table
     IFCB = "ifcb"  # x, y, width, height and offset of each region in the bin's .roi file
     ARRAY = "array"  # the position in the caller's sequence
-
-
-@dataclass(frozen=True, slots=True)
-class Sample:
-    """A body of water whose objects are counted together, or one size fraction of it. It may be empty."""
-
-    name: str
-    volume_ml: float | None = None
-    subsample_fraction: float | None = None
-    pixel_size_um: float | None = None
-    time: str | None = None
-    """In UTC, as ISO 8601 text."""
-    depth_m: float | None = None
-    latitude: float | None = None
-    longitude: float | None = None
-    size_fraction: str | None = None
-    """Which part of a sieved catch this is. The size fractions of one sample share its water."""
-    objects: int | None = None
-    """The rows that it had in the whole table, where that is recorded."""
-
-    @property
-    def key(self) -> tuple[str, str | None]:
-        """What its rows have as `sample` and `size_fraction`."""
-        return self.name, self.size_fraction
 
 
 @dataclass(slots=True)

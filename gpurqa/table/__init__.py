@@ -23,4 +23,4 @@ from gpurqa.table.schema import (
     with_attrs,
 )
 from gpurqa.table.spreadsheet import write_csv, write_files, write_frame, write_table_csv
-from gpurqa.table.user_tables import UserTables, listed, one_spelling, updated
+from gpurqa.table.user_tables import UserTables, listed, one_spelling

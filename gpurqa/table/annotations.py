@@ -20,8 +20,9 @@ from gpurqa.table import user_tables
 from gpurqa.table.copies import find_copies
 from gpurqa.table.labels import is_from
 from gpurqa.table.reading import Table
+from gpurqa.table.sample_table import read_samples
 from gpurqa.table.schema import NO_TEXT, Chunk, Derivation, folder_of, mapped, samples_of
-from gpurqa.table.user_tables import NameMap, UserTables, listed, updated
+from gpurqa.table.user_tables import NameMap, UserTables, listed
 
 log = logging.getLogger("gpurqa")
 
@@ -60,9 +61,9 @@ class Annotations:
                 {old: new for old, new in self.classes.items() if not later.find(old)} | later
             )
         self.samples: NameMap[Sample] = NameMap()
-        for described in map(user_tables.read_samples, listed(samples)):
+        for described in map(read_samples, listed(samples)):
             keys = {self.samples.find(key) or key: sample for key, sample in described.items()}
-            merged = {key: updated(self.samples.get(key, sample), sample) for key, sample in keys.items()}
+            merged = {key: self.samples.get(key, sample).updated(sample) for key, sample in keys.items()}
             self.samples = NameMap(self.samples | merged)
         self._longest_name = max((key.replace("\\", "/").count("/") + 1 for key in self.samples), default=0)
         tables = {"labels": labels, "classes": classes, "samples": samples}
@@ -122,7 +123,7 @@ class Annotations:
         """Give a sample with what the user says of it, which replaces what its source says."""
         sample = replace(sample, pixel_size_um=self.pixel_size or sample.pixel_size_um)
         for key in self._keys_of(sample):
-            sample = updated(sample, self.samples[key])
+            sample = sample.updated(self.samples[key])
         return sample
 
     def pixel_sizes(self, rows: Chunk, samples: Sequence[Sample]) -> pa.Array:

@@ -68,7 +68,7 @@ def find_copies(table: Table) -> Copies:
         rows, (places["sample"] + "/" + places["size_fraction"].fillna("")).where(by_instrument)
     )
     places["rows"] = np.bincount(rows["place"][~listed_twice], minlength=len(places))
-    volumes = {sample.name for sample in table.samples if sample.volume_ml}
+    volumes = {sample.name for sample in table.samples if sample.has_volume}
     places["has_volume"] = places["sample"].isin(volumes)
     places["water"] = places["sample"].fillna(places["folder"]).fillna(places["source"])
     places["copy_of"] = -1

@@ -9,7 +9,7 @@ from scipy import stats
 import gpurqa
 from gpurqa.export.abundance import sum_interval
 from gpurqa.report.counts.plot import plot_abundance
-from gpurqa.sources.shards import Sample
+from gpurqa.sources.samples import Sample
 from gpurqa.table import reading
 
 
@@ -46,13 +46,13 @@ def test_every_sample_has_every_class_with_exact_intervals():
     )
     result = counted(rows)
     assert result["count"].tolist() == [6, 2, 3, 0, 0, 0]
-    assert result["per_litre"].tolist() == [3, 1, 12, 0, 0, 0]
-    assert result["biovolume_mm3_per_litre"].tolist() == pytest.approx([6, 1, 12, 0, 0, 0])
-    litres = np.repeat([2, 0.25, 0.5], 2)
+    assert result["per_litre"].tolist() == pytest.approx([3.75, 1.25, 12, 0, 0, 0])
+    assert result["biovolume_mm3_per_litre"].tolist() == pytest.approx([7.5, 1.25, 12, 0, 0, 0])
+    litres = np.repeat([2 * 0.8, 0.25, 0.5], 2)  # A fifth of the first sample failed.
     np.testing.assert_allclose(
         result["per_litre_high"], stats.chi2.ppf(0.975, 2 * result["count"] + 2) / 2 / litres
     )
-    assert result["per_litre_low"].iloc[0] == pytest.approx(stats.chi2.ppf(0.025, 12) / 4)
+    assert result["per_litre_low"].iloc[0] == pytest.approx(stats.chi2.ppf(0.025, 12) / 2 / 1.6)
     first = result.loc["a", "x"]
     assert (first["share"], first["failed_share"], first["objects"]) == (0.75, 0.2, 10)
     assert [first["share_low"], first["share_high"]] == pytest.approx(stats.binomtest(6, 8).proportion_ci())

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from gpurqa.sources.shards import Sample
+from gpurqa.sources.samples import Sample
 
 ROWS, CLASSES, AT_ONCE = 10_000_000, 121, 100_000
 PEAK = "from gpurqa import export; import resource, sys; export(*sys.argv[1:]); "

@@ -9,7 +9,7 @@ import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.pipeline import measure
 from gpurqa.pipeline.tables import open_table
-from gpurqa.sources.shards import Sample
+from gpurqa.sources.samples import Sample
 from tests.pipeline.conftest import assert_same, extract, picture, save
 
 

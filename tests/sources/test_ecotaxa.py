@@ -6,7 +6,8 @@ import pytest
 from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.sources import ecotaxa
 from gpurqa.sources.listing import Listing
-from gpurqa.sources.shards import METADATA, Sample
+from gpurqa.sources.samples import Sample
+from gpurqa.sources.shards import METADATA
 from tests.sources.making import flat, prints, rows, samples, tsv, write, zipped
 
 TABLE = tsv(

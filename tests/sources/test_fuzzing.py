@@ -11,7 +11,8 @@ import pytest
 from gpurqa._core.errors import GpurqaError, Unmeasurable
 from gpurqa.sources.decode import decode
 from gpurqa.sources.shards import METADATA
-from gpurqa.table.user_tables import read_classes, read_labels, read_samples
+from gpurqa.table.sample_table import read_samples
+from gpurqa.table.user_tables import read_classes, read_labels
 from tests.sources import test_ecotaxa, test_ifcb, test_loki
 from tests.sources.making import NEW_BIN, OLD_BIN, encoded, flat, ifcb_bin, rows, write, zipped
 

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from gpurqa._core.errors import GpurqaError
-from gpurqa.sources.shards import Sample
+from gpurqa.sources.samples import Sample
 from gpurqa.table import Annotations
 from gpurqa.table.annotations import match_id
-from gpurqa.table.user_tables import NameMap, read_classes, read_labels, read_samples
+from gpurqa.table.sample_table import read_samples
+from gpurqa.table.user_tables import NameMap, read_classes, read_labels
 
 LABELS = {"007": "Copépode", "a b.png": "Nassula", "x": "egg"}
 CLEAN = "id,class\n007,Copépode\na b.png,Nassula\nx,egg\n"

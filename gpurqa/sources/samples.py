@@ -1,0 +1,99 @@
+"""What is known of a sample: its water, its place, and the instrument that looked at it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+
+MAX_DEPTH_M = 11_000
+TRACK_TOLERANCE_M = 0.1
+"""A track keeps only the points that it needs to stay this near to the recorded depths."""
+
+Track: TypeAlias = tuple[tuple[float, float], ...]
+"""Where an instrument was: seconds since 1970 and a depth in metres, in order of time."""
+DepthVolumes: TypeAlias = tuple[tuple[float, float, float], ...]
+"""The top and the bottom in metres of each range of depth, and the millilitres that were seen in it."""
+
+_WATER = ("volume_ml", "depth_volumes", "ml_per_metre", "ml_per_second", "volume_note")
+_OTHER_QUANTITIES = (
+    *("subsample_fraction", "pixel_size_um", "direction", "depth_offset_m"),
+    *("time", "depth_m", "latitude", "longitude"),
+)
+
+
+class Direction(StrEnum):
+    """The part of a cast in which water was sampled."""
+
+    DOWN = "down"
+    UP = "up"
+    BOTH = "both"
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A body of water whose objects are counted together, or one size fraction of it. It may be empty."""
+
+    name: str
+    volume_ml: float | None = None
+    subsample_fraction: float | None = None
+    pixel_size_um: float | None = None
+    time: str | None = None
+    """In UTC, as ISO 8601 text."""
+    depth_m: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    size_fraction: str | None = None
+    """Which part of a sieved catch this is. The size fractions of one sample share its water."""
+    objects: int | None = None
+    """The rows that it had in the whole table, where that is recorded."""
+    instrument: str | None = None
+    volume_note: str | None = field(default=None, compare=False)
+    """How its volume was found, or why it has none."""
+    depth_volumes: DepthVolumes = ()
+    ml_per_metre: float | None = None
+    ml_per_second: float | None = None
+    """These three are the ways to give the water of a cast."""
+    direction: str | None = None
+    """The `Direction` that the user has given."""
+    depth_offset_m: float | None = None
+    """How far below the pressure sensor the camera of a cast was."""
+    track: Track = ()
+
+    def __post_init__(self) -> None:
+        for name in ("depth_volumes", "track"):  # JSON gives lists.
+            if isinstance(rows := getattr(self, name), list):
+                object.__setattr__(self, name, tuple(map(tuple, rows)))
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        """What its rows have as `sample` and `size_fraction`."""
+        return self.name, self.size_fraction
+
+    @property
+    def is_cast(self) -> bool:
+        """Whether its water is known along the way, and not only as a whole."""
+        return bool(self.depth_volumes or self.ml_per_metre or self.ml_per_second)
+
+    @property
+    def has_volume(self) -> bool:
+        """Whether its water is known in any way."""
+        return bool(self.volume_ml) or self.is_cast
+
+    def updated(self, newer: "Sample") -> "Sample":
+        """Give it with the quantities that a newer description has. Any new volume replaces all the old."""
+        known = [name for name in _OTHER_QUANTITIES if getattr(newer, name) is not None]
+        names = [*known, *(_WATER if newer.has_volume else ())]
+        return replace(self, **{name: getattr(newer, name) for name in names})
+
+
+def thinned_track(points: Sequence[tuple[float, float]]) -> Track:
+    """Keep the corners of a record of times and depths."""
+    if len(points) < 3:
+        return tuple(points)
+    from_start = (np.array(points) - (points[0][0], 0)).astype(np.float32)
+    corners = cv2.approxPolyDP(from_start, TRACK_TOLERANCE_M, closed=False)
+    kept = np.searchsorted(from_start[:, 0], corners[:, 0, 0])
+    return tuple(points[at] for at in kept)
