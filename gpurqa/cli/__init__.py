@@ -20,6 +20,7 @@ from gpurqa.cli.cruise import detect, export, extract, predict, status
 from gpurqa.cli.doctor import doctor
 from gpurqa.cli.method import demo, inspect, study, sweep
 from gpurqa.cli.models import evaluate, train
+from gpurqa.cli.progress import with_options
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 COMMANDS = (detect, extract, evaluate, train, predict, study, inspect, sweep, export, status, demo, doctor)
@@ -36,22 +37,6 @@ class _Command(TyperCommand):
             if times > 1 and isinstance(option, TyperOption) and not option.multiple:
                 ctx.fail(f"{option.opts[0]} is given {times} times; give it once")
         return super().parse_args(ctx, args)
-
-
-def with_options(message: str) -> str:
-    """Spell the Python arguments that a message names as options: `backend='cpu'` becomes --backend cpu."""
-
-    def option(found: re.Match[str]) -> str:
-        name, value = found[1].replace("_", "-"), found[2].strip("'")
-        return (
-            f"--no-{name}"
-            if value == "False"
-            else f"--{name}"
-            if value in ("", "True")
-            else f"--{name} {value}"
-        )
-
-    return re.sub(r"`(\w+)=([^`]*)`", option, message)
 
 
 class _Formatter(logging.Formatter):

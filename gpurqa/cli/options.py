@@ -26,7 +26,8 @@ counts, archive = partial(_option, "Counts"), partial(_option, "EcoTaxa")
 Sources = Annotated[
     list[Path],
     typer.Argument(
-        metavar="SOURCE...", help="Images, folders, zips, EcoTaxa archives, IFCB bins or LOKI hauls."
+        metavar="SOURCE...",
+        help="Images, folders, zips, EcoTaxa archives, IFCB bins, FlowCam runs or LOKI hauls.",
     ),
 ]
 Output = Annotated[
@@ -44,7 +45,8 @@ Scheduler = Annotated[
 ]
 
 Labels = Annotated[
-    list[Path] | None, _option(_SOURCES, "A table of id and class. Of several, the later wins.")
+    list[Path] | None,
+    _option(_SOURCES, "A table of id and class, or IFCB's .mat files. Of several, the later wins."),
 ]
 Classes = Annotated[list[Path] | None, _option(_SOURCES, "A table that renames or merges classes.")]
 Samples = Annotated[
@@ -56,6 +58,10 @@ FolderLabels = Annotated[
     _option(_SOURCES, "Whether folders are classes. By default, unless --labels has none of them."),
 ]
 PixelSize = Annotated[float | None, _option(_SOURCES, "The side of a pixel, in µm.")]
+Keep = Annotated[
+    str | None,
+    _option(_SOURCES, "The instrument's own columns to carry through, with commas.", metavar="COLUMNS"),
+]
 
 Masks = Annotated[Path | None, _option(_SEGMENTATION, "A folder or zip of masks, named as the images are.")]
 Background = Annotated[Literal["auto", "dark", "light"], _option(_SEGMENTATION, "What the objects lie on.")]

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import sys
 import time
@@ -52,6 +53,7 @@ def conclude(summary: "Summary") -> None:
 
     lines = [f"{summary.output}: {describe_statuses(summary.statuses)}"]
     lines += [f"  {status}, such as {example}" for status, example in summary.examples.items()]
+    lines += map(with_options, summary.notes)
     if summary.reused:
         lines.append(f"Kept {summary.reused:,} rows from an earlier run.")
     if summary.backends:
@@ -65,6 +67,22 @@ def conclude(summary: "Summary") -> None:
         print(printable(line))
     if summary.mostly_failed:
         sys.exit("gpurqa: most objects could not be measured; the status column says why")
+
+
+def with_options(message: str) -> str:
+    """Spell the Python arguments that a message names as options: `backend='cpu'` becomes --backend cpu."""
+
+    def option(found: re.Match[str]) -> str:
+        name, value = found[1].replace("_", "-"), found[2].strip("'")
+        return (
+            f"--no-{name}"
+            if value == "False"
+            else f"--{name}"
+            if value in ("", "True")
+            else f"--{name} {value}"
+        )
+
+    return re.sub(r"`(\w+)=([^`]*)`", option, message)
 
 
 def printable(text: str) -> str:

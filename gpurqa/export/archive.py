@@ -6,6 +6,7 @@ Rows and features come from two streams, in any order. They meet in a scratch SQ
 import io
 import logging
 import re
+import secrets
 import sqlite3
 import time
 import zipfile
@@ -15,6 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
@@ -22,7 +24,7 @@ from gpurqa._core.outputs import SIGNATURE, naming_faults, replacing, scratch_fo
 from gpurqa.export import archive_columns as cells
 from gpurqa.export.classified import Classified
 from gpurqa.export.origin import Origin
-from gpurqa.sources import Image, encode_png, is_ecotaxa_table
+from gpurqa.sources import Image, Reader, encode_png, is_ecotaxa_table
 
 log = logging.getLogger("gpurqa")
 
@@ -60,7 +62,7 @@ def write_archive(rows: Classified, origin: Origin, path: Path, update: bool, an
             database.executescript(_TABLES)
             archive = _Archive(database, rows, origin)
             archive.add_rows(update)
-            archive.add_features(scratch)
+            archive.add_features(scratch, update)
             with replacing(path) as file, zipfile.ZipFile(file, "w") as zipped:
                 zipped.comment = SIGNATURE.encode()
                 statuses = archive.write_update(zipped, annotate) if update else archive.write_import(zipped)
@@ -76,6 +78,8 @@ class _Archive:
         self._database, self._rows, self._origin = database, rows, origin
         self._titles: dict[str, str] = {}
         self._no_features = ""
+        # EcoTaxa can be told to skip the tables whose names it has seen.
+        self._name = f"ecotaxa_gpurqa_{time.strftime('%Y%m%d')}_{secrets.token_hex(4)}"
         self._annotated: set[str] = set()
 
     def add_rows(self, update: bool) -> None:
@@ -121,19 +125,32 @@ class _Archive:
         if renamed := self._database.execute("SELECT count(*) FROM objects WHERE name != id").fetchone()[0]:
             log.warning("%s ids are repeated or unfit for EcoTaxa, and end in a hash there.", f"{renamed:,}")
 
-    def add_features(self, scratch: Path) -> None:
+    def add_features(self, scratch: Path, update: bool) -> None:
         tables, names = self._origin.measurements(self._rows.sources, scratch)
+        taken = self._project_columns() if update else set()
+        names = cells.fitting_features(names, taken, may_drop=update and not self._origin.has_chosen_features)
         self._titles |= cells.feature_titles(names)
-        self._no_features = "\t" * (len(names) - 1)
+        self._no_features = "\t" * len(names)
         keys = ["id", "source", "pixel_hash"]
+        # An empty first cell makes each line start with its tab, so that there may be no features at all.
         for chunk in (chunk for table in tables for chunk in table.chunks([*keys, *names], least_rows=1)):
-            values = (*(chunk[key].to_pylist() for key in keys), cells.lines([chunk[name] for name in names]))
+            values = (
+                *(chunk[key].to_pylist() for key in keys),
+                cells.lines([pa.nulls(len(chunk["id"])), *(chunk[name] for name in names)]),
+            )
             insert = "INSERT INTO features VALUES (?, coalesce(?, ''), ?, ?)"
             self._database.executemany(insert, zip(*values, strict=True))
         self._database.execute(_MATCH)
         number, example = self._count("ok AND features IS NULL")
         if number:
             raise _changed(f"the features of {number:,} measured objects, such as {example!r}")
+
+    def _project_columns(self) -> set[str]:
+        """Give the free columns that the objects' project is known to have already."""
+        headers = map(self._origin.pixels.first_line, filter(is_ecotaxa_table, self._rows.sources))
+        taken = {title for header in headers for title in cells.free_columns(header)}
+        has_bins = self._count(f"locator LIKE '{Reader.IFCB}:%'")[0]
+        return taken | cells.IFCB_PROJECT_COLUMNS if has_bins else taken
 
     def write_import(self, zipped: zipfile.ZipFile) -> Counter[str]:
         objects = self._database.execute(
@@ -155,7 +172,7 @@ class _Archive:
             log.warning("%s objects have no image, and are left out, such as %r.", f"{number:,}", example)
         head = {"img_file_name": "[t]", "img_rank": "[f]"} | cells.ANNOTATION
         cell = "image || char(9) || '0' || char(9) || annotation || char(9)"
-        return self._write_table(zipped, "ecotaxa_gpurqa.tsv", head, cell, "image IS NOT NULL")
+        return self._write_table(zipped, f"{self._name}.tsv", head, cell, "image IS NOT NULL")
 
     def write_update(self, zipped: zipfile.ZipFile, annotate: bool) -> Counter[str]:
         # Only a table with EcoTaxa's statuses can say that nobody has judged an object.
@@ -168,11 +185,11 @@ class _Archive:
         is_open = "unjudged AND is_telling(source)"
         statuses: Counter[str] = Counter()
         if self._count(is_open)[0]:
-            table = "ecotaxa_gpurqa_predicted.tsv"
+            table = f"{self._name}_predicted.tsv"
             statuses = self._write_table(zipped, table, cells.ANNOTATION, "annotation || char(9)", is_open)
         # Even an empty annotation would wipe EcoTaxa's, so these rows have no such columns.
         if self._count(f"NOT ({is_open})")[0]:
-            others = self._write_table(zipped, "ecotaxa_gpurqa.tsv", {}, "''", f"NOT ({is_open})")
+            others = self._write_table(zipped, f"{self._name}.tsv", {}, "''", f"NOT ({is_open})")
             statuses["with their annotations left alone"] = others.total()
         return statuses
 
@@ -196,7 +213,7 @@ class _Archive:
             yield from ("\t".join(row) for row in (titles, titles.values()))
             for name, first, own, features, status in found:
                 statuses[status or "unclassified"] += 1
-                yield f"{cells.quoted(name)}\t{first}{own}\t{features or self._no_features}"
+                yield f"{cells.quoted(name)}\t{first}{own}{features or self._no_features}"
 
         _write_lines(zipped, member, lines())
         return statuses

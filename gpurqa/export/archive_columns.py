@@ -1,19 +1,28 @@
 """An object's cells in a table that EcoTaxa imports."""
 
 import hashlib
+import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpurqa._core.errors import GpurqaError
 from gpurqa.export.classified import Classified
+from gpurqa.features import catalogue
 from gpurqa.sources import Sample
 from gpurqa.table import NO_TEXT, SIZES, Chunk, mapped
 
+log = logging.getLogger("gpurqa")
+
 MAX_TEXT = 250
 MAX_NUMERIC_COLUMNS = 500
+IFCB_PROJECT_COLUMNS = frozenset(f"IFCB's feature {number}" for number in range(237))
+"""Stands for the columns that a project of IFCB images has, which its bins do not name."""
+_STANDARD = re.compile(
+    r"object_(id|lat|lon|date|time|link|depth_m(in|ax)|annotation_\w+|gpurqa_(predicted|label|status))"
+)
 PREFIX = "object_gpurqa_"
 """Starts every free column, so that an update cannot overwrite an instrument's own `object_area`."""
 NUMBERS = ("confidence", "unsure", "novel", "touches_border", *SIZES)
@@ -21,16 +30,50 @@ ANNOTATION = {"object_annotation_category": "[t]", "object_annotation_status": "
 CONTEXT = ("time", "depth_m", "latitude", "longitude", "pixel_size_um")
 
 
-def feature_titles(names: Sequence[str]) -> dict[str, str]:
-    """Give the features' titles and types, or refuse them if EcoTaxa would."""
-    if len(names) + len(NUMBERS) > MAX_NUMERIC_COLUMNS:
+def free_columns(header: bytes) -> set[str]:
+    """Give the titles in a table's header that count towards EcoTaxa's limit on a project's columns."""
+    titles = re.findall(r"object_[^\t;,\"\r\n]+", header.replace(b"\0", b"").decode("latin-1").lower())
+    return {title for title in map(str.strip, titles) if not _STANDARD.fullmatch(title)}
+
+
+def fitting_features(names: Sequence[str], taken: Collection[str], may_drop: bool) -> list[str]:
+    """Give the features that fit beside the columns that a project has, leaving out whole sets if allowed."""
+
+    def total(features: Sequence[str]) -> int:
+        return len({*taken, *map(_title, (*NUMBERS, *features))})
+
+    if total(names) <= MAX_NUMERIC_COLUMNS:
+        return list(names)
+    if not may_drop or total(()) > MAX_NUMERIC_COLUMNS:
+        own = f", with the project's own {len(taken)}" if taken else ""
         raise GpurqaError(
-            f"EcoTaxa takes {MAX_NUMERIC_COLUMNS} numeric columns, not {len(names) + len(NUMBERS)}; "
+            f"EcoTaxa takes {MAX_NUMERIC_COLUMNS} numeric columns, not {total(names)}{own}; "
             "choose fewer with `features=`"
         )
+    kept: list[str] = []
+    left_out = []
+    for name in catalogue.SETS:
+        columns = [column for column in catalogue.columns([name]) if column in names and column not in kept]
+        if total([*kept, *columns]) <= MAX_NUMERIC_COLUMNS:
+            kept += columns
+        else:
+            left_out.append(name)
+    message = "The project has %d of EcoTaxa's %d columns, so the update leaves out %s. `features=` chooses."
+    log.warning(
+        message, len(taken), MAX_NUMERIC_COLUMNS, ", ".join(left_out) or "the columns of no feature set"
+    )
+    return kept
+
+
+def _title(name: str) -> str:
+    return PREFIX + re.sub(r"\W", "_", name.lower())
+
+
+def feature_titles(names: Sequence[str]) -> dict[str, str]:
+    """Give the features' titles and types."""
     titles = {PREFIX + name: name for name in (*NUMBERS, "predicted", "label", "status")}
     for name in names:
-        if (other := titles.setdefault(PREFIX + re.sub(r"\W", "_", name.lower()), name)) != name:
+        if (other := titles.setdefault(_title(name), name)) != name:
             raise GpurqaError(f"columns {other!r} and {name!r} would have one title in EcoTaxa; rename one")
     return dict.fromkeys(list(titles)[len(NUMBERS) + 3 :], "[f]")
 
@@ -66,10 +109,11 @@ def context(chunk: Chunk, rows: Classified) -> Chunk:
         "object_depth_min": chunk["depth_m"],
         "object_depth_max": chunk["depth_m"],
         "sample_id": mapped(chunk["sample"], fitting),
-        "sample_tot_vol": pc.if_else(fraction.is_valid(), pc.divide(millilitres, 1e6), None),
+        "sample_tot_vol": pc.divide(millilitres, 1e6),
         "acq_id": acquisition,
         "acq_imaged_volume": pc.if_else(fraction.is_null(), millilitres, None),
-        "acq_sub_part": pc.divide(1.0, fraction),
+        # EcoTaxa works out concentrations only where this is filled.
+        "acq_sub_part": pc.coalesce(pc.divide(1.0, fraction), pc.if_else(millilitres.is_valid(), 1.0, None)),
         "process_id": acquisition,
         "process_pixel": chunk["pixel_size_um"],
     }

@@ -33,6 +33,7 @@ class Origin:
         roots = [
             path for each in (table, *self._feature_tables) for path in each.sources if not is_table(path)
         ]
+        self.has_chosen_features = features is not None
         self.pixels = PixelReader(images, roots)
 
     def measurements(self, sources: Sequence[str], scratch: Path) -> tuple[list[Table], list[str]]:
@@ -56,7 +57,11 @@ class Origin:
         log.info("%s lacks the features, so the images are measured again.", self._table.name)
         with self._executor:
             run = Run(
-                Provenance(settings), masks=self._masks, executor=self._executor, progress=self._progress
+                Provenance(settings),
+                masks=self._masks,
+                executor=self._executor,
+                progress=self._progress,
+                only_features=True,
             )
             measured = run.make(images, scratch / "features.parquet").table
         return [measured], measured.feature_columns

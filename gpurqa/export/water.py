@@ -89,9 +89,10 @@ def visits(
         spread |= reach["sample"].isin(profiles)
     failed_share = (reach["failed"] / reach["count"]).fillna(0)
     cast_faults = reach["sample"].map(casts.faults)
+    is_dry, no_volume = ~(reach["volume"] > 0), reach["sample"].map(lambda at: _why_dry(objects.samples[at]))
     faults = {
         **{reason: cast_faults == reason for reason in casts.faults.values()},
-        "no volume is known for them (give one with `samples=`)": ~(reach["volume"] > 0),
+        **{reason: is_dry & (no_volume == reason) for reason in no_volume[is_dry].unique()},
         _SPREAD.get(binning.by, ""): spread & ~is_shared,
         "their size fractions differ in volume": reach.groupby("net")["volume"].transform("nunique") > 1,
         "no volume is known at some of their objects' depths": is_shared & reach["litres"].isna(),
@@ -112,6 +113,12 @@ def visits(
     litres = reach["litres"].where(is_shared, reach["volume"] / 1e3)
     reach["litres"] = litres.where(reach["usable"] & reach["is_first"], 0)
     return reach[["sample", "bin", "net", "weight", "usable", "is_first", "litres"]]
+
+
+def _why_dry(sample: Sample) -> str:
+    reason = f"{sample.volume_note}; " if sample.volume_note and "samples=" not in sample.volume_note else ""
+    advice = sample.volume_note if sample.volume_note and not reason else "give one with `samples=`"
+    return f"no volume is known for them ({reason}{advice})"
 
 
 def _without_filtered_out(

@@ -1,26 +1,22 @@
 """`extract` and `extract_to`: images in, a table of features out."""
 
-import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from gpurqa._core.errors import Status
 from gpurqa._core.outputs import PathLike
 from gpurqa.features import catalogue
 from gpurqa.outline import Background, Segmentation
 from gpurqa.pipeline.executor import Executor
 from gpurqa.pipeline.run import Run
-from gpurqa.pipeline.summary import ProgressCallback, Summary, describe_statuses
+from gpurqa.pipeline.summary import ProgressCallback, Summary
 from gpurqa.recurrence import Parameters
 from gpurqa.sources import MaskSource, Source
 from gpurqa.table import Annotations, Provenance, Settings, UserTables
 
 if TYPE_CHECKING:
     from distributed import Client
-
-log = logging.getLogger("gpurqa")
 
 
 def extract(
@@ -38,6 +34,7 @@ def extract(
     classes: "UserTables | None" = None,
     samples: "UserTables | None" = None,
     pixel_size: float | None = None,
+    keep: str | Iterable[str] | None = None,
     background: Background = "auto",
     threshold: float | None = None,
     footer: int | None = None,
@@ -59,7 +56,8 @@ def extract(
     Parameters
     ----------
     source : path, paths, or sequence of arrays
-        Image files, folders and zips of them, EcoTaxa archives, IFCB bins and LOKI hauls; or arrays.
+        Image files, folders and zips of them, EcoTaxa archives, IFCB bins, FlowCam runs and LOKI hauls;
+        or arrays.
     output : path, optional
         Also store the table, in a `.parquet` folder that a later call resumes, or in a `.csv` file.
     features : str or list of str, optional
@@ -80,6 +78,8 @@ def extract(
         labels, such as folders' names, are kept only in the column `source_label`.
     pixel_size : float, optional
         In µm. It overrides the instrument's, and gives way to that of `samples`.
+    keep : str or list of str, optional
+        Columns of the instrument's own files, such as "object_area", to carry through as `instrument_…`.
     background : {"auto", "dark", "light"}
     threshold : float, optional
         The grey value that parts object from background. By default, found for each image.
@@ -109,12 +109,10 @@ def extract(
     segmentation = Segmentation(background, threshold, footer, bit_depth)
     recurrence = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate)
     record = Provenance(Settings(catalogue.resolve(features), segmentation, recurrence))
-    annotations = Annotations(labels, classes, samples, pixel_size)
+    annotations = Annotations(labels, classes, samples, pixel_size, keep)
     with Executor(workers, client, scheduler) as executor:
         summary = Run(record, annotations, masks, backend, executor, progress).make(source, output, overwrite)
-    level = logging.INFO if summary.statuses.keys() <= {Status.OK} else logging.WARNING
-    used = " and ".join(sorted(summary.backends))
-    log.log(level, "%s%s", describe_statuses(summary.statuses), used and f" (back end {used})")
+    summary.log()
     return summary.table.to_pandas()
 
 
@@ -133,6 +131,7 @@ def extract_to(
     classes: "UserTables | None" = None,
     samples: "UserTables | None" = None,
     pixel_size: float | None = None,
+    keep: str | Iterable[str] | None = None,
     background: Background = "auto",
     threshold: float | None = None,
     footer: int | None = None,
@@ -168,6 +167,6 @@ def extract_to(
     segmentation = Segmentation(background, threshold, footer, bit_depth)
     recurrence = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate)
     record = Provenance(Settings(catalogue.resolve(features), segmentation, recurrence))
-    annotations = Annotations(labels, classes, samples, pixel_size)
+    annotations = Annotations(labels, classes, samples, pixel_size, keep)
     with Executor(workers, client, scheduler) as executor:
         return Run(record, annotations, masks, backend, executor, progress).make(source, output, overwrite)

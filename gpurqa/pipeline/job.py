@@ -15,10 +15,11 @@ import pyarrow.parquet as pq
 
 from gpurqa._core.backends import Backends, Choice
 from gpurqa._core.errors import Status
+from gpurqa.pipeline.kept import kept_columns, no_kept_columns
 from gpurqa.pipeline.measure import JOURNAL_SUFFIX, Journal, Measuring, Recipe
 from gpurqa.pipeline.tables import Slice
 from gpurqa.sources import METADATA, Item, OwnOutput, Shard
-from gpurqa.table import LEADING, Annotations, Census, Chunk, Provenance, folder, take_census
+from gpurqa.table import KEPT, LEADING, Annotations, Census, Chunk, Provenance, folder, take_census
 
 log = logging.getLogger("gpurqa")
 
@@ -82,7 +83,10 @@ class PartMaker:
         chunks: Iterable[Chunk]
         if isinstance(part.shard, Slice):
             assert self.classifier
-            chunks = part.shard.table.chunks([*LEADING.names, *self.classifier.columns], _SLICE_BATCH_ROWS)
+            kept = [name for name in part.shard.table.schema.names if name.startswith(KEPT)]
+            chunks = part.shard.table.chunks(
+                [*LEADING.names, *kept, *self.classifier.columns], _SLICE_BATCH_ROWS
+            )
         elif part.relabel:
             earlier = pq.ParquetFile(part.relabel, page_checksum_verification=True).read(use_threads=False)
             names = set(earlier["id"].to_pylist())
@@ -100,7 +104,11 @@ class PartMaker:
         batches = []
         for rows in (rows for rows in chunks if len(rows["id"])):
             if self.classifier and not part.relabel:
-                rows = self.classifier(rows, self.backends)
+                rows = (
+                    no_kept_columns(len(rows["id"]), self.schema)
+                    | rows
+                    | self.classifier(rows, self.backends)
+                )
             statuses.update(rows["status"].to_pylist())
             batches.append(pa.record_batch([rows[name] for name in self.schema.names], schema=self.schema))
         table, counts = pa.Table.from_batches(batches, self.schema), folder.PartCounts(dict(statuses), census)
@@ -155,4 +163,6 @@ class PartMaker:
         census = take_census(rows)
         for step in self.annotations.derivations(shard.samples):
             rows |= step.derive(rows)
-        return rows | {"pixel_size_um": self.annotations.pixel_sizes(rows, shard.samples)}, census
+        enlargements = pa.array([item.enlargement for item in items], pa.float64())
+        rows["pixel_size_um"] = pc.divide(self.annotations.pixel_sizes(rows, shard.samples), enlargements)
+        return rows | kept_columns(items, self.annotations.keep, self.schema), census

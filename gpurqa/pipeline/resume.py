@@ -38,7 +38,7 @@ LOCK = "_lock"
 WORK = "_work"
 DROPPED = "_dropped"
 _LOCK_SECONDS = 0.3  # This outlasts the moment for which `read_state` holds the lock.
-_DATA_FILES = (*IMAGE_SUFFIXES, ".zip", ".adc", ".hdr", ".roi")
+_DATA_FILES = (*IMAGE_SUFFIXES, ".zip", ".adc", ".hdr", ".roi", ".lst")
 _OTHER_OUTPUT = "choose another output, or start afresh with `overwrite=True`"
 _AGAIN = f"give that again, {_OTHER_OUTPUT}"
 

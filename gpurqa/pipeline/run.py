@@ -21,10 +21,11 @@ from gpurqa.outline import bits_needed
 from gpurqa.pipeline import resume
 from gpurqa.pipeline.executor import Executor, Task
 from gpurqa.pipeline.job import Classifier, Part, PartMaker, Result
+from gpurqa.pipeline.kept import kept_fields
 from gpurqa.pipeline.measure import DeeperImage, Recipe
 from gpurqa.pipeline.summary import Progress, ProgressCallback, Summary
 from gpurqa.pipeline.tables import SECONDS_PER_ROW, Slice, slices
-from gpurqa.sources import Listing, Masks, MaskSource, OwnOutput, Sample, Shard, Source
+from gpurqa.sources import Listing, Masks, MaskSource, OwnOutput, Sample, Shard, Source, instruments
 from gpurqa.table import (
     PREDICTIONS,
     Annotations,
@@ -63,6 +64,8 @@ class Run:
     only_labelled: bool = False
     """For learning: objects with no label get no features, and the caller checks the labels."""
     keeps_series: bool = False
+    only_features: bool = False
+    """Whether the caller has no use for volumes and pixel sizes, so that impossible ones do not matter."""
 
     def make(
         self,
@@ -105,7 +108,14 @@ class Run:
             except GpurqaError as error:
                 raise GpurqaError(str(error).rstrip(".") + _advice(path, overwrite)) from error
         seconds = time.perf_counter() - start
-        return Summary(**vars(plan.progress), output=path or table, seconds=seconds, unmatched=unmatched)
+        return Summary(
+            **vars(plan.progress),
+            output=path or table,
+            seconds=seconds,
+            unmatched=unmatched,
+            samples=table.samples,
+            passed_over=inputs.listing.findings.passed_over if inputs.listing else Counter(),
+        )
 
     def _make_parts(
         self, inputs: "_Inputs", shards: Iterator[Shard | Slice], record: Provenance, place: "_Workplace"
@@ -123,7 +133,7 @@ class Run:
             schema = (
                 schema.append(pa.field("series", pa.list_(pa.float64()))) if self.keeps_series else schema
             )
-            schema = with_attrs(schema, {"gpurqa": record.to_json()})
+            schema = with_attrs(pa.schema([*schema, *inputs.kept]), {"gpurqa": record.to_json()})
             job = PartMaker(
                 recipe,
                 record,
@@ -137,7 +147,7 @@ class Run:
             )
             plan = _ResumePlan(job, stored, self.progress or (lambda _: None))
             try:
-                with closing(self.executor.map(job, plan.tasks(shards))) as results:
+                with closing(self.executor.map(job, plan.tasks(map(self._checked, shards)))) as results:
                     for part, result in results:
                         plan.collect(part, result)
                 return plan
@@ -145,6 +155,13 @@ class Run:
                 assert inputs.listing
                 bit_depth, shards = _find_bit_depth(inputs.listing, self.executor), inputs.shards()
                 log.info("The images fill %d bits, which sets white for them all.", bit_depth)
+
+    def _checked(self, shard: Shard | Slice) -> Shard | Slice:
+        """Refuse a shard whose samples have values that cannot be true."""
+        if isinstance(shard, Shard) and not (self.only_labelled or self.only_features):
+            for sample in shard.samples:
+                instruments.check_sample(self.annotations.describe(sample))
+        return shard
 
 
 class _Workplace(NamedTuple):
@@ -185,8 +202,11 @@ class _Inputs:
         self.listing = (
             None
             if images is None
-            else Listing(images, masks.path if masks else None, annotations.names_folder)
+            else Listing(
+                images, masks.path if masks else None, annotations.names_folder, list(annotations.keep)
+            )
         )
+        self.kept = kept_fields(annotations.keep, self.listing or (), tables)
         self.sources: list[str] = []
         """What a rerun must name again."""
 
@@ -275,7 +295,13 @@ class _ResumePlan:
     def _key(self, shard: Shard | Slice) -> str:
         """Join a digest of all that decides a part's measurements, and one of its annotations."""
         job, masks = self._job, self._job.recipe.masks
-        measured: list[object] = [shard.fingerprint, job.schema.names, job.record.to_text(), job.record.model]
+        measured: list[object] = [
+            shard.fingerprint,
+            job.schema.names,
+            job.schema.types,
+            job.record.to_text(),
+            job.record.model,
+        ]
         if isinstance(shard, Shard):
             measured += [shard.source, masks and masks.fingerprint(shard), job.pixel_sizes(shard)]
         return (

@@ -6,7 +6,7 @@ from gpurqa.sources.delimited import Columns, DelimitedText, NoHeader, column_ke
 from gpurqa.sources.ecotaxa import is_table as is_ecotaxa_table
 from gpurqa.sources.ecotaxa_columns import annotation_status
 from gpurqa.sources.images import ARRAYS, IMAGE_SUFFIXES
-from gpurqa.sources.listing import Listing, Source, existing_path
+from gpurqa.sources.listing import Listing, Source, describe_passed_over, existing_path
 from gpurqa.sources.lookup import PixelReader
 from gpurqa.sources.masks import Masks, MaskSource
 from gpurqa.sources.samples import MAX_DEPTH_M, Direction, Sample

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import string
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
@@ -18,7 +19,8 @@ _MISSING = re.compile("NA|<NA>|#N/A|nan|NaN")
 HEADER_LINES = 50
 """The header is among this many first lines."""
 _DELIMITERS = "\t;,|"
-_TYPES = ("[t]", "[f]")
+_TYPES = tuple(f"[{letter}]" for letter in string.ascii_lowercase)
+"""The cells of EcoTaxa's row of types. It knows `[t]` and `[f]`, and other programs write more."""
 
 Columns = Mapping[str, Sequence[str]]
 """For each column that is wanted, its other names."""

@@ -3,19 +3,20 @@
 import logging
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from itertools import islice
-from typing import IO
+from typing import IO, NamedTuple
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources import ecotaxa_columns as columns
 from gpurqa.sources.delimited import DelimitedText, NoHeader, tidy
 from gpurqa.sources.folders import Folder, Format, Place, Refused
 from gpurqa.sources.images import IMAGE_SUFFIXES, load_image
-from gpurqa.sources.samples import Sample
+from gpurqa.sources.instruments import uvp
 from gpurqa.sources.shards import Item, LabelSource, Reader, Shard, fingerprint, shard_slices
 from gpurqa.sources.stores import ABSENT, File, Files, as_text
+from gpurqa.sources.values import decimal_mark
 
 log = logging.getLogger("gpurqa")
 
@@ -24,8 +25,28 @@ _BLOCK_BYTES = 16 * 2**20
 _JOIN = "\0"
 _ELSEWHERE = re.compile(r"/|\.\.(/|$)|[A-Za-z]:/")
 
-_Row = tuple[str, str, Folder | None, int | str]
-"""An image's rank, its other cells as one string, and its folder and row there, or else none and its name."""
+_PLAIN_NUMBER = re.compile(r"-?\d+[.,]\d+")
+_ORIGINAL = str(uvp.ORIGINAL_RANK)
+_SAMPLED_ROWS = 100  # that are searched for the decimal mark
+
+
+class _ImageRow(NamedTuple):
+    """One image of an object."""
+
+    rank: str
+    cells: str
+    """Those of `WANTED` after the image's name, joined."""
+    own: Sequence[str]
+    folder: Folder | None
+    image: int | str
+    """Its row in that folder, or its name if it is absent."""
+
+    @property
+    def file(self) -> File:
+        folder, image = self.folder, self.image
+        return (
+            folder.files.file(image, folder.path) if folder and isinstance(image, int) else File(str(image))
+        )
 
 
 def is_table(path: str) -> bool:
@@ -64,13 +85,15 @@ class Tables(Format):
 
     def _table(self, folder: Folder, file: File) -> Iterator[Shard]:
         path, images = file.path, _ImageFinder(self.place, folder.path, self._listed)
+        source, kept = self.place.name(path), self.place.findings.kept_columns
+        wanted = dict.fromkeys((*columns.WANTED, *kept), ())
         try:
             with self.place.tree.store.reader() as reader, reader.open(file) as opened:
-                table = DelimitedText(_blocks(opened), dict.fromkeys(columns.WANTED, ()), required=1)
+                table = DelimitedText(_blocks(opened), wanted, required=1)
                 if "img_file_name" not in table.present:
-                    log.warning("%s names no images, and is left out.", self.place.name(path))
+                    log.warning("%s names no images, and is left out.", source)
                     return
-                objects = _objects(table, images)
+                objects, originals = _objects(table, images, [list(wanted).index(name) for name in kept])
         except GpurqaError as error:
             if isinstance(error, NoHeader) and not path.lower().endswith(".tsv"):
                 log.warning("%s is left out: %s.", self.place.name(path), error)
@@ -79,22 +102,31 @@ class Tables(Format):
             status = error.status if isinstance(error, Unmeasurable) else Status.UNREADABLE
             yield Refused(self.place, path, Unmeasurable(status, f"{error}; its images are left out"))
             return
-        yield from self._shards(self.place.name(path), folder.path, objects)
+        first_cells = (
+            tidy(cell) for row in islice(objects.values(), _SAMPLED_ROWS) for cell in row.cells.split(_JOIN)
+        )
+        context = columns.TableContext(
+            self.place,
+            source,
+            decimal_mark(filter(_PLAIN_NUMBER.fullmatch, first_cells)),
+            has_own_columns=columns.OWN_MARK in table.header,
+            is_from_camera=f"{uvp.ARCHIVE_END}/" in source.lower()
+            or folder.files.find(uvp.RECIPE_FILE) is not None,
+        )
+        of_sample = cache(lambda cells: columns.acquisition(cells.split(_JOIN), context))
 
-    def _shards(self, source: str, home: str, objects: dict[str, _Row]) -> Iterator[Shard]:
-        @cache
-        def sample(cells: str) -> Sample | None:
-            return columns.sample(list(map(tidy, cells.split(_JOIN))), self.place, source)
+        def acquisition(cells: str) -> columns.Acquisition:
+            return of_sample(cells.split(_JOIN, columns.OBJECT_CELLS)[-1])
 
-        sizes = [_image_file(row).size for row in objects.values()]
+        for name, original in originals.items():
+            if acquisition(original.cells).enlargement != 1:
+                objects[name] = objects[name]._replace(
+                    rank=_ORIGINAL, folder=original.folder, image=original.image
+                )
         remaining = iter(objects.items())
-        for part in shard_slices(objects, sizes):
-            yield Objects(source, self.place, home, list(islice(remaining, part.stop - part.start)), sample)
-
-
-def _image_file(row: _Row) -> File:
-    *_, folder, image = row
-    return folder.files.file(image, folder.path) if folder and isinstance(image, int) else File(str(image))
+        for part in shard_slices(objects, [row.file.size for row in objects.values()]):
+            rows = list(islice(remaining, part.stop - part.start))
+            yield Objects(source, self.place, folder.path, rows, acquisition)
 
 
 def _blocks(file: IO[bytes]) -> Iterator[bytes]:
@@ -105,18 +137,24 @@ def _blocks(file: IO[bytes]) -> Iterator[bytes]:
         yield block + rest
 
 
-def _objects(table: DelimitedText, images: "_ImageFinder") -> dict[str, _Row]:
-    """Give each object's row of lowest rank, in the order of first mention."""
-    objects: dict[str, _Row] = {}
+def _objects(
+    table: DelimitedText, images: "_ImageFinder", kept: Sequence[int]
+) -> tuple[dict[str, _ImageRow], dict[str, _ImageRow]]:
+    """Give each object's row of lowest rank, in the order of first mention, and any row of its original."""
+    objects: dict[str, _ImageRow] = {}
+    originals: dict[str, _ImageRow] = {}
     shared = lru_cache(4096)(_JOIN.join)  # most rows differ only in their ids and images
     for line, cells in table.untidy():
         if not (name := tidy(cells[0])):
             raise GpurqaError(f"line {line} has no object_id")
-        row = (cells[1], shared(cells[3:]), *images.claim(cells[2]))
+        own = [tidy(cells[at]) for at in kept] if kept else ()
+        row = _ImageRow(cells[1], shared(cells[3 : len(columns.WANTED)]), own, *images.claim(cells[2]))
         earlier = objects.setdefault(name, row)
-        if earlier is not row and columns.rank(tidy(row[0])) < columns.rank(tidy(earlier[0])):
+        if earlier is not row and columns.rank(tidy(row.rank)) < columns.rank(tidy(earlier.rank)):
             objects[name] = row
-    return objects
+        if _ORIGINAL in row.rank and columns.rank(tidy(row.rank)) == uvp.ORIGINAL_RANK and row.folder:
+            originals[name] = row
+    return objects, originals
 
 
 class _ImageFinder:
@@ -174,34 +212,49 @@ class Objects(Shard):
         source: str,
         place: Place,
         home: str,
-        objects: list[tuple[str, _Row]],
-        sample: Callable[[str], Sample | None],
+        objects: list[tuple[str, _ImageRow]],
+        acquisition: Callable[[str], columns.Acquisition],
     ) -> None:
         self.source, self._store, self.count = source, place.tree.store, len(objects)
         self._ids = [name for name, _ in objects]
-        self._cells = [row[1] for _, row in objects]
-        self._home, self._files = home, Files.of(_image_file(row) for _, row in objects)
+        self._cells, self._own = [row.cells for _, row in objects], [row.own for _, row in objects]
+        self._originals = {name for name, row in objects if row.rank == _ORIGINAL}
+        self._home, self._files = home, Files.of(row.file for _, row in objects)
         self.size_bytes = int(self._files.sizes.sum())
-        self._samples = {
-            cells: sample(cells.split(_JOIN, columns.OWN_CELLS)[-1]) for cells in dict.fromkeys(self._cells)
-        }
-        self.samples = tuple(dict.fromkeys(filter(None, self._samples.values())))
+        self._shared = {cells: acquisition(cells) for cells in dict.fromkeys(self._cells)}
+        acquisitions = list({id(each): each for each in self._shared.values()}.values())
+        self.samples = tuple(dict.fromkeys(each.sample for each in acquisitions if each.sample))
         text = _JOIN.join(self._ids + self._cells)
-        self.fingerprint = fingerprint(source, self._files.state(), text, repr(self.samples))
+        self.fingerprint = fingerprint(source, self._files.state(), text, repr(acquisitions), repr(self._own))
 
     def items(self) -> Iterator[Item]:
         faults: dict[str, str] = {}
         described = {
-            cells: columns.describe(list(map(tidy, cells.split(_JOIN)[: columns.OWN_CELLS])), sample, faults)
-            for cells, sample in self._samples.items()
+            cells: columns.describe(
+                list(map(tidy, cells.split(_JOIN)[: columns.OBJECT_CELLS])), shared, faults
+            )
+            for cells, shared in self._shared.items()
         }
         with self._store.reader() as reader:
-            for name, cells, file in zip(self._ids, self._cells, self._files, strict=True):
+            for name, cells, own, file in zip(self._ids, self._cells, self._own, self._files, strict=True):
                 label, metadata = described[cells]
-                load, source = partial(load_image, reader, file), LabelSource.ECOTAXA if label else None
-                yield Item(name, load, f"{Reader.ECOTAXA}:{self._from_table(file)}", metadata, label, source)
+                load, locator = (
+                    partial(load_image, reader, file),
+                    f"{Reader.ECOTAXA}:{self._from_table(file)}",
+                )
+                enlargement = 1 if name in self._originals else self._shared[cells].enlargement
+                yield Item(
+                    name,
+                    load,
+                    locator,
+                    metadata,
+                    label,
+                    LabelSource.ECOTAXA if label else None,
+                    own,
+                    enlargement,
+                )
         for fault in faults.values():
-            log.warning("%s: %s, and is left empty.", self.source, fault)
+            log.warning("%s: %s.", self.source, fault)
 
     def _from_table(self, file: File) -> str:
         """Spell an image's path from the folder of the table."""

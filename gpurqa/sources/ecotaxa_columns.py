@@ -1,37 +1,38 @@
-"""What the columns of an EcoTaxa table mean."""
+"""What the columns of an EcoTaxa table mean. Those that differ between instruments are in `instruments`."""
 
-import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
+from typing import NamedTuple
 
-from gpurqa.sources.delimited import column_key
+from gpurqa._core.errors import GpurqaError
+from gpurqa.sources.delimited import column_key, tidy
 from gpurqa.sources.folders import Place
-from gpurqa.sources.samples import Sample
-from gpurqa.sources.values import is_blank, moment, number
+from gpurqa.sources.instruments import known, uvp
+from gpurqa.sources.instruments.conventions import Cells, Impossible
+from gpurqa.sources.instruments.zooscan import ZOOSCAN
+from gpurqa.sources.samples import MAX_DEPTH_M, Sample
+from gpurqa.sources.values import degrees, is_blank, moment, number
 
-log = logging.getLogger("gpurqa")
-
-_NUMBERS = ("object_depth_min", "object_depth_max", "object_lat", "object_lon")
-_OF_OBJECT = (
-    "object_annotation_status",
-    "object_annotation_category",
-    "object_date",
-    "object_time",
-    *_NUMBERS,
-)
-_QUANTITIES = (
-    "acq_imaged_volume",  # PlanktoScope, ml
-    "sample_tot_vol",  # ZooScan, m³ through the net
-    "acq_sub_part",  # ZooScan, one part in this many
-    "process_pixel",  # µm
-    "process_particle_pixel_size_mm",  # ZooScan
-)
-WANTED = ("object_id", "img_rank", "img_file_name", *_OF_OBJECT, "sample_id", "acq_id", *_QUANTITIES)
-OWN_CELLS = len(_OF_OBJECT)
+MAX_HEIGHT_M = 50
+"""A pressure sensor on deck may read a depth below zero, but not by more than this."""
+_RANGES = {
+    "object_depth_min": (-MAX_HEIGHT_M, MAX_DEPTH_M),
+    "object_depth_max": (-MAX_HEIGHT_M, MAX_DEPTH_M),
+    "object_lat": (-90, 90),
+    "object_lon": (-180, 360),
+}
+_ANNOTATION = ("object_annotation_status", "object_annotation_category", "object_annotation_category_id")
+_OF_OBJECT = (*_ANNOTATION, "object_date", "object_time", *_RANGES)
+_OF_SAMPLE = ("sample_id", "acq_id", "acq_instrument", *known.COLUMNS)
+WANTED = ("object_id", "img_rank", "img_file_name", *_OF_OBJECT, *_OF_SAMPLE)
+OBJECT_CELLS = len(_OF_OBJECT)
 """How many of the cells after the image's name are the object's own. The rest are its sample's."""
+OWN_MARK = "object_gpurqa_status"
+"""A column of every table that gpurqa writes."""
 
 _AS_NUMBER = re.compile(r"(\d+)(?:[.,]0+)?")
 
@@ -49,53 +50,90 @@ def rank(text: str) -> float:
     return float("inf")
 
 
-def sample(cells: Sequence[str], place: Place, source: str) -> Sample | None:
-    """Make a sample from the cells of `WANTED` from `sample_id` on.
+class Acquisition(NamedTuple):
+    """What the objects with the same cells from `sample_id` on have in common."""
+
+    sample: Sample | None
+    unknown_depths: tuple[float, ...]
+    enlargement: float
+    """How many times the main images are larger than the camera made them."""
+
+
+class TableContext(NamedTuple):
+    """What a table says as a whole."""
+
+    place: Place
+    source: str
+    mark: str | None
+    """Its decimal mark, if it shows one."""
+    has_own_columns: bool
+    is_from_camera: bool
+    """Whether its vignettes are as a UVP6 made them, and have not been through EcoTaxa."""
+
+
+def acquisition(texts: Sequence[str], table: TableContext) -> Acquisition:
+    """Read the cells of `WANTED` from `sample_id` on.
 
     The subsampled acquisitions of one net are its size fractions. Acquisitions that each imaged a volume of
     their own are samples, and each after the first is named `sample_id (acq_id)`. Quantities with no name
     take the table's.
     """
-    name, acquisition, *texts = cells
-    faults: dict[str, str] = {}
-    quantities = [_number(*pair, faults) for pair in zip(_QUANTITIES, texts, strict=True)]
-    for fault in faults.values():
-        log.warning("%s: %s, and is left empty.", source, fault)
-    imaged, filtered, parts, microns, millimetres = (
-        each if each and 0 < each < 1e12 else None for each in quantities
+    name, part, *others = map(tidy, texts)
+    cells = Cells(
+        {title: text for title, text in zip(_OF_SAMPLE[2:], others, strict=True) if not is_blank(text)},
+        table.mark,
     )
-    volume = imaged or (filtered * 1e6 if filtered and parts else None)
-    fraction = 1 / parts if parts and parts >= 1 else None
-    pixel_size = microns or (round(millimetres * 1e3, 9) if millimetres else None)
-    if not (name or volume or fraction or pixel_size):
-        return None
-    name = name or acquisition or source.rpartition("/")[2][:-4]
-    if imaged or not fraction:
-        name = place.sample_name(
-            name, (acquisition if volume else "", volume, fraction, pixel_size), acquisition
+    instrument = known.recognise(cells, table.has_own_columns)
+    try:
+        enlargement = uvp.enlargement(cells) if instrument is uvp.UVP6 and not table.is_from_camera else 1
+    except Impossible as reason:
+        raise GpurqaError(f"{table.source}: {reason}") from None
+    if not name and not cells.texts:
+        return Acquisition(None, instrument.unknown_depths, enlargement)
+    name = name or part or table.source.rpartition("/")[2][:-4]
+    sample, rename = instrument.sample(name, cells, table.source), table.place.sample_name
+    measures = sample.subsample_fraction, sample.pixel_size_um
+    if instrument is ZOOSCAN or sample.subsample_fraction or "subsample_fraction" in dict(sample.impossible):
+        net = rename(name, ("a net", _tow(cells)), part)
+        sieve = rename(f"{net}/{'' if part == name else part}", (measures, sample.impossible))
+        sample = replace(sample, name=net, size_fraction=sieve.removeprefix(f"{net}/").strip() or None)
+    else:
+        sample = replace(
+            sample, name=rename(name, (part if sample.volume_ml else "", sample.volume_ml, measures), part)
         )
-        return Sample(name, volume, fraction, pixel_size)
-    net = place.sample_name(name, ("a net", volume), acquisition)
-    sieve = "" if acquisition == name else acquisition
-    size_fraction = (
-        place.sample_name(f"{net}/{sieve}", (fraction, pixel_size)).removeprefix(f"{net}/").strip()
-    )
-    return Sample(net, volume, fraction, pixel_size, size_fraction=size_fraction or None)
+    return Acquisition(sample, instrument.unknown_depths, enlargement)
+
+
+def _tow(cells: Cells) -> object:
+    """Give what tells two nets of one name apart."""
+    text = cells.texts.get("sample_tot_vol", "")
+    with suppress(ValueError):
+        return number(text, no_thousands=True)
+    return text
 
 
 def describe(
-    cells: Sequence[str], sample: Sample | None, faults: dict[str, str]
+    cells: Sequence[str], shared: Acquisition, faults: dict[str, str]
 ) -> tuple[str | None, dict[str, object]]:
     """Give an object's label and metadata from its cells, and note in `faults` those that are unreadable."""
-    status, category, date, time, *texts = cells
-    top, bottom, latitude, longitude = (_number(*pair, faults) for pair in zip(_NUMBERS, texts, strict=True))
+    status, category, category_id, date, time, *texts = cells
+    top, bottom, latitude, longitude = (
+        _number(column, text, shared.unknown_depths, faults)
+        for column, text in zip(_RANGES, texts, strict=True)
+    )
     status = annotation_status(status)
-    depths = [depth for depth in (top, bottom) if depth is not None]
+    if not category and (digits := _AS_NUMBER.fullmatch(category_id)):
+        category = digits[1]
+        faults.setdefault(
+            "category", f"categories such as {category} have no name, and are known by their ids"
+        )
+    # With one end of a haul unknown, the other says little.
+    depths = [depth for depth, text in zip((top, bottom), texts, strict=False) if not is_blank(text)]
     return (category or None) if status == "validated" else None, {
-        "sample": sample and sample.name,
-        "size_fraction": sample and sample.size_fraction,
+        "sample": shared.sample and shared.sample.name,
+        "size_fraction": shared.sample and shared.sample.size_fraction,
         "time": _time(date, time, faults),
-        "depth_m": sum(depths) / len(depths) if depths else None,
+        "depth_m": max(sum(filter(None, depths)) / len(depths), 0) if depths and None not in depths else None,
         "latitude": latitude,
         "longitude": longitude,
         "annotation_status": status or None,
@@ -103,12 +141,18 @@ def describe(
     }
 
 
-def _number(column: str, text: str, faults: dict[str, str]) -> float | None:
+def _number(column: str, text: str, unknown: Sequence[float], faults: dict[str, str]) -> float | None:
+    least, most = _RANGES[column]
     try:
-        return number(text, no_thousands=True)
+        value = number(text, no_thousands=True) if "depth" in column else degrees(text)
+        if value is None or abs(value) in unknown:
+            return None
+        if not least <= value <= most:
+            raise ValueError(f"is not between {least} and {most:,}")
     except ValueError as error:
-        faults.setdefault(column, f"{column} {text!r} {error}")
+        faults.setdefault(column, f"{column} {text!r} {error}, and is left empty")
         return None
+    return value
 
 
 def _time(date: str, time: str, faults: dict[str, str]) -> datetime | None:
@@ -125,5 +169,5 @@ def _time(date: str, time: str, faults: dict[str, str]) -> datetime | None:
     try:
         return moment(text)
     except ValueError as error:
-        faults.setdefault("object_date", f"object_date and object_time {text!r} {error}")
+        faults.setdefault("object_date", f"object_date and object_time {text!r} {error}, and is left empty")
         return None

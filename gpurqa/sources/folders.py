@@ -1,8 +1,8 @@
 """A source's folders as the formats see them: files to be claimed, each by one format."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, count
@@ -47,6 +47,10 @@ class Folder:
 class Findings:
     """What a whole listing has come across so far."""
 
+    kept_columns: Sequence[str] = ()
+    """The instruments' own columns that it is to look out for, spelt by `column_key`."""
+    passed_over: Counter[str] = field(default_factory=Counter)
+    """How many files or bins of each kind were recognised, and are no objects."""
     samples: dict[str, object] = field(default_factory=dict)
     """Each sample's name, with what tells it from others of that name."""
     classes: dict[str, str] = field(default_factory=dict)
@@ -76,6 +80,11 @@ class Place:
         if path not in self.ahead:
             self.ahead[path] = Folder(path, *self.tree.contents(path))
         return self.ahead[path]
+
+    def pass_over(self, folder: Folder, rows: list[int], kind: str) -> None:
+        """Keep some files from every format, and count them."""
+        if folder.claim(rows):
+            self.findings.passed_over[kind] += len(rows)
 
     def sample_name(self, name: str, identity: object, detail: str = "") -> str:
         """Give a sample its own name, or if a different sample has that, the name with a detail or number."""

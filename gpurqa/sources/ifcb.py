@@ -14,10 +14,11 @@ from gpurqa._core.arrays import Bytes
 from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources.decode import Image, check_size
 from gpurqa.sources.folders import Folder, Format, Place, Refused, fail
+from gpurqa.sources.instruments import ifcb
+from gpurqa.sources.instruments.conventions import Water
 from gpurqa.sources.samples import Sample
 from gpurqa.sources.shards import Item, Reader, Shard, fingerprint
 from gpurqa.sources.stores import ABSENT, File, FileReader, Files, as_text, read_error
-from gpurqa.sources.values import number
 
 log = logging.getLogger("gpurqa")
 
@@ -25,8 +26,9 @@ SUFFIXES = (".adc", ".hdr", ".roi")
 BIN = re.compile(r"D(\d{8}T\d{6})_IFCB\d+|IFCB\d+_(\d{4}_\d{3}_\d{6})", re.IGNORECASE)
 """A bin's name. The first group is the time of a new one, and the second that of an old one."""
 
-_ML_PER_MINUTE = 0.25
+_TAIL_BYTES = 2**14  # of an .adc file, which are enough to see that its header is right
 _OLD_X, _NEW_X = 9, 13  # the field where x, y, width, height and offset begin
+_EMPTY_ROI_BYTES = 2
 _LINE_BYTES = 160  # roughly
 _OVERLAP = 2  # pixels that two images must exceed to be one object, as in WHOI's own software
 
@@ -61,30 +63,41 @@ class Bins(Format):
         for row in folder.unclaimed(*SUFFIXES):
             name = folder.files.names[row]
             bins.setdefault(name[:-4], {})[name[-4:].lower()] = row
+        is_set_aside = not set(ifcb.NOT_SAMPLES).isdisjoint(folder.path.lower().split("/"))
         for name, rows in bins.items():
             if BIN.search(name) or {".adc", ".roi"} <= rows.keys():
                 folder.claim(list(rows.values()))
                 files = {suffix: folder.files.file(row, folder.path) for suffix, row in rows.items()}
-                yield self._bin(folder.path + name, files)
+                if not is_set_aside and (shard := self._bin(folder.path + name, files)):
+                    yield shard
+                else:
+                    self.place.findings.passed_over["IFCB bins of beads, or in a folder named skip"] += 1
+        annotated = [row for row in folder.unclaimed(".mat") if BIN.fullmatch(folder.files.names[row][:-4])]
+        self.place.pass_over(
+            folder, annotated, "annotations of IFCB bins, which are read if given as `labels=`"
+        )
 
-    def _bin(self, path: str, files: dict[str, File]) -> Shard:
+    def _bin(self, path: str, files: dict[str, File]) -> Shard | None:
+        """Make a bin's shard, unless it is a run of beads."""
         adc, hdr, roi = (files.get(end, File(path + end)) for end in SUFFIXES)
         # Such a bin must not pass for an empty sample.
         if adc.size == ABSENT:
             return Refused(self.place, path, Unmeasurable(Status.MISSING, "the bin has no .adc file"))
-        if adc.size == 0 and roi.size > 2:
+        if adc.size == 0 and roi.size > _EMPTY_ROI_BYTES:
             return Refused(self.place, path, Unmeasurable(Status.DAMAGED, "the bin's .adc file is empty"))
         if roi.size == ABSENT:
             log.warning("%s has no .roi file, so its images are missing.", self.place.name(path))
-        header = b""
+        name = as_text(path.rpartition("/")[2])
         try:
             with self.place.tree.store.reader() as reader:
-                header = reader.read(hdr)
+                header = ifcb.Header(b"" if hdr.size == ABSENT else reader.read(hdr))
+                if header.is_beads:
+                    return None
+                sample = _sample(name, header, _water(reader, name, header, adc, roi))
         except Unmeasurable as fault:
-            if fault.status is Status.READ_ERROR:
-                return Refused(self.place, path, fault)
-            log.warning("%s has no usable header, and so no volume: %s.", self.place.name(path), fault)
-        sample = _sample(as_text(path.rpartition("/")[2]), header)
+            return Refused(self.place, path, fault)
+        if not sample.volume_ml:
+            log.warning("%s has no volume: %s.", self.place.name(path), sample.volume_note)
         if self.place.findings.samples.setdefault(sample.name, self.place.name(path)) != self.place.name(
             path
         ):
@@ -92,7 +105,7 @@ class Bins(Format):
                 "%s is a second copy of its bin. Both are listed, and it is counted once.",
                 self.place.name(path),
             )
-        return Bin(self.place, path, adc, roi, sample)
+        return Bin(self.place, path, adc, roi, sample, header.fields)
 
 
 def _is_blobs(name: str) -> bool:
@@ -100,26 +113,52 @@ def _is_blobs(name: str) -> bool:
     return match is not None and name.startswith("_blob", match.end())
 
 
-def _sample(name: str, header: bytes) -> Sample:
-    fields = dict(re.findall(rb"(\w+) *: *([^\r\n]*)", header.lower()))
+def _water(reader: FileReader, name: str, header: ifcb.Header, adc: File, roi: File) -> Water:
+    """Work out a bin's volume. Most need only the last lines of their .adc file."""
+    with reader.open(adc) as file:
+        is_partial = file.seek(max(adc.size - _TAIL_BYTES, 0)) > 0
+        lines = file.read().splitlines()[is_partial:]
+    is_old = _is_old(name, lines)
+    clocks = None if is_old else ifcb.read_clocks(lines)
+    if is_partial and not (clocks and ifcb.agree(header, clocks) and _lists_all(lines, is_old, roi)):
+        lines = reader.read(adc).splitlines()
+        clocks = None if is_old else ifcb.read_clocks(lines)
+    if not _lists_all(lines, is_old, roi):
+        return Water(None, "its .adc file is cut short, and does not list all the images of its .roi file")
+    return ifcb.water_of_old_bin(name, lines) if is_old else ifcb.water_of_bin(header, clocks)
 
-    def field(*keys: bytes) -> float | None:
-        with suppress(ValueError):
-            return number(
-                next((fields[key] for key in keys if key in fields), b"").decode().strip(), no_thousands=True
-            )
-        return None
 
-    run, inhibited = field(b"runtime"), field(b"inhibittime")
-    volume = None
-    if run is not None and inhibited is not None and run > inhibited >= 0:
-        volume = _ML_PER_MINUTE * (run - inhibited) / 60
-    elif b"runtime" in fields:
-        log.warning("The header of %s has no usable runTime and inhibitTime, and so no volume.", name)
-    latitude, longitude = field(b"gpslatitude", b"latitude"), field(b"gpslongitude", b"longitude")
-    if latitude is None or longitude is None or abs(latitude) > 90 or latitude == longitude == 0:
+def _lists_all(lines: list[bytes], is_old: bool, roi: File) -> bool:
+    """Tell whether the last image that these lines list is at the end of the .roi file, or near it."""
+    first = _OLD_X if is_old else _NEW_X
+    regions = (_region(line.split(b",", first + 5)[first:]) for line in reversed(lines))
+    last = next(
+        (region for region in regions if region and region.width * region.height), Region(0, 0, 0, 0, 0)
+    )
+    return roi.size - (last.offset + last.width * last.height) <= max(
+        ifcb.TOLERANCE * roi.size, _EMPTY_ROI_BYTES
+    )
+
+
+def _sample(name: str, header: ifcb.Header, water: Water) -> Sample:
+    latitude, longitude = header.number("gpslatitude", "latitude"), header.number("gpslongitude", "longitude")
+    if (
+        latitude is None
+        or longitude is None
+        or abs(latitude) > 90
+        or abs(longitude) > 360
+        or latitude == longitude == 0
+    ):
         latitude = longitude = None
-    return Sample(name, volume, time=_start(name), latitude=latitude, longitude=longitude)
+    return Sample(
+        name,
+        water.volume_ml,
+        time=_start(name),
+        latitude=latitude,
+        longitude=longitude,
+        instrument=ifcb.IFCB.name,
+        volume_note=water.note,
+    )
 
 
 def _start(name: str) -> str | None:
@@ -133,9 +172,12 @@ def _start(name: str) -> str | None:
 class Bin(Shard):
     """One bin, which is one sample."""
 
-    def __init__(self, place: Place, path: str, adc: File, roi: File, sample: Sample) -> None:
+    def __init__(
+        self, place: Place, path: str, adc: File, roi: File, sample: Sample, fields: list[str]
+    ) -> None:
         self.source, self._store, self._adc, self._roi = place.name(path), place.tree.store, adc, roi
         self.samples = (sample,)
+        self._kept = [fields.index(name) if name in fields else -1 for name in place.findings.kept_columns]
         self.count, self.size_bytes = -(-adc.size // _LINE_BYTES), roi.size
         self.fingerprint = fingerprint(self.source, Files.of([adc, roi]).state(), repr(sample))
 
@@ -157,7 +199,15 @@ class Bin(Shard):
             roi = RoiFile(reader, self._roi, opened)
             for line, regions in _objects(lines, _is_old(sample.name, lines)):
                 locator = f"{Reader.IFCB}:" + ";".join(" ".join(map(str, region)) for region in regions)
-                yield Item(f"{sample.name}_{line:05d}", partial(roi.load, regions), locator, metadata)
+                own = _cells(lines[line - 1], self._kept) if self._kept else ()
+                yield Item(
+                    f"{sample.name}_{line:05d}", partial(roi.load, regions), locator, metadata, own=own
+                )
+
+
+def _cells(line: bytes, places: list[int]) -> list[str]:
+    fields = line.decode("latin-1").split(",")
+    return [fields[at] if 0 <= at < len(fields) else "" for at in places]
 
 
 def regions_of(place: str) -> list[Region]:

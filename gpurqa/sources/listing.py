@@ -2,15 +2,15 @@
 
 import logging
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import accumulate, chain, groupby
 from pathlib import Path
 from typing import TypeAlias, cast
 
 from gpurqa._core.errors import GpurqaError, Unmeasurable, counted
 from gpurqa._core.outputs import LITTER, PathLike, as_path
-from gpurqa.sources import crops, ecotaxa, ifcb, images, loki
+from gpurqa.sources import crops, ecotaxa, flowcam, ifcb, images, loki, zooprocess
 from gpurqa.sources.decode import is_image
 from gpurqa.sources.folders import Findings, Folder, Format, Place, Refused
 from gpurqa.sources.images import IMAGE_SUFFIXES
@@ -21,9 +21,17 @@ from gpurqa.sources.zips import Zip, ZipTree
 log = logging.getLogger("gpurqa")
 
 Source: TypeAlias = PathLike | Iterable[PathLike] | images.Arrays
-"""Folders, zips, images, EcoTaxa tables or files of IFCB bins; or images in memory."""
+"""Folders, zips, images, EcoTaxa tables, FlowCam lists or files of IFCB bins; or images in memory."""
 
-FORMATS: tuple[type[Format], ...] = (crops.Detections, ecotaxa.Tables, ifcb.Bins, loki.Hauls, images.Images)
+FORMATS: tuple[type[Format], ...] = (
+    zooprocess.Projects,
+    crops.Detections,
+    ecotaxa.Tables,
+    flowcam.Runs,
+    ifcb.Bins,
+    loki.Hauls,
+    images.Images,
+)
 """Every format, in the order in which they may claim a folder's files."""
 _NOTES = (".txt", ".md", ".log", ".json", ".xml", *LITTER)
 """A folder with only such files is empty. Any other file may hold objects that cannot be read."""
@@ -40,6 +48,8 @@ class Listing:
         The folder or zip of the user's masks. If it lies within the source, its image files are not objects.
     is_sample
         Tells the paths that are samples. Among other paths, they may be empty.
+    kept_columns
+        The instruments' own columns whose cells the items are to have.
 
     Raises
     ------
@@ -49,9 +59,13 @@ class Listing:
     """
 
     def __init__(
-        self, source: Source, masks: Path | None = None, is_sample: Callable[[str], bool] = lambda _: False
+        self,
+        source: Source,
+        masks: Path | None = None,
+        is_sample: Callable[[str], bool] = lambda _: False,
+        kept_columns: Sequence[str] = (),
     ) -> None:
-        self._is_sample = is_sample
+        self._is_sample, self._kept_columns = is_sample, kept_columns
         if isinstance(source, str | os.PathLike):
             source = [source]
         if not isinstance(source, Iterable):
@@ -71,15 +85,37 @@ class Listing:
     def __iter__(self) -> Iterator[Shard]:
         if not self.paths:
             return images.array_shards(self.arrays)
-        self.findings = findings = Findings()
+        self.findings = findings = Findings(self._kept_columns)
         (first_name, first), *others = self._listers()
-        shards = (
-            first(findings) if self._may_be_empty(first_name) else _not_empty(first_name, first(findings))
-        )
+        shards = self._started(first_name, first, findings)
         for name, other in others:  # listed afresh in their turn, since a zip's index takes memory
-            if not self._may_be_empty(name):
-                _not_empty(name, other(Findings()))
-        return _reported(chain(shards, chain.from_iterable(other(findings) for _, other in others)))
+            self._started(name, other, Findings())
+        shards = chain(shards, chain.from_iterable(other(findings) for _, other in others))
+        if (shard := next(shards, None)) is None and findings.passed_over:
+            raise GpurqaError(
+                f"Found no objects in {first_name}. {describe_passed_over(findings.passed_over)}"
+            )
+        return _reported(chain([shard] if shard else [], shards))
+
+    def _started(
+        self, name: str, lister: Callable[[Findings], Iterator[Shard]], findings: Findings
+    ) -> Iterator[Shard]:
+        """Look ahead as far as the first shard that is not a refusal, and refuse a path that has nothing."""
+        shards = lister(findings)
+        if self._may_be_empty(name):
+            return shards
+        refused: list[Refused] = []
+        for shard in shards:
+            if not isinstance(shard, Refused):
+                return chain(refused, [shard], shards)
+            refused.append(shard)
+        if refused:
+            raise GpurqaError(f"{refused[0].message}.")
+        if not findings.passed_over:
+            raise GpurqaError(
+                f"Found no images, EcoTaxa objects, IFCB bins, FlowCam runs or LOKI pictures in {name}."
+            )
+        return shards
 
     def _may_be_empty(self, name: str) -> bool:
         return name == self._masks or (len(self.paths) > 1 and self._is_sample(name))
@@ -184,15 +220,18 @@ def _spelt(path: Path) -> str:
 
 
 def _readable(paths: list[Path]) -> Iterator[Path]:
-    """Add what belongs with a bin's file or a table, and drop the strays that a shell's `*` brings."""
+    """Add what belongs with a bin, a collage or a table, and drop the strays that a shell's `*` brings."""
     strays = [path for path in paths if not _is_known(path)]
     if len(strays) == len(paths):
-        raise GpurqaError(f"{_spelt(paths[0])} is not an image, a zip, an EcoTaxa table or an IFCB file.")
+        raise GpurqaError(
+            f"{_spelt(paths[0])} is not an image, a zip, an EcoTaxa table, or a file of an IFCB or a FlowCam."
+        )
     if strays:
         log.warning(
             "Left out %s of no known format, such as %s.", counted(len(strays), "file"), _spelt(strays[0])
         )
     left_out = set(strays)
+    lists = cache(lambda folder: {each.name for each in folder.glob(f"*{flowcam.LIST}")})
     folders = {path.parent for path in paths if path.is_dir()}
     for path in paths:
         if path.parent in folders and ecotaxa.is_table(path.name):
@@ -200,12 +239,16 @@ def _readable(paths: list[Path]) -> Iterator[Path]:
         if path.suffix.lower() in ifcb.SUFFIXES and path.is_file():
             case = str.upper if path.suffix.isupper() else str.lower
             yield from filter(Path.is_file, (path.with_suffix(case(suffix)) for suffix in ifcb.SUFFIXES))
+        if (collage := flowcam.COLLAGE.fullmatch(path.name)) and collage["run"] + flowcam.LIST in lists(
+            path.parent
+        ):
+            yield path.with_name(collage["run"] + flowcam.LIST)
         if path not in left_out:
             yield path
 
 
 def _is_known(path: Path) -> bool:
-    if path.suffix.lower() in (*IMAGE_SUFFIXES, *ifcb.SUFFIXES) or ecotaxa.is_table(path.name):
+    if path.suffix.lower() in (*IMAGE_SUFFIXES, *ifcb.SUFFIXES, flowcam.LIST) or ecotaxa.is_table(path.name):
         return not path.name.startswith("._")
     return is_tree(path) or is_image(_head(path))
 
@@ -236,16 +279,9 @@ def _list_files(root: Path, names: list[str], findings: Findings) -> Iterator[Sh
     yield from plain.finish()
 
 
-def _not_empty(name: str, shards: Iterator[Shard]) -> Iterator[Shard]:
-    """Look ahead as far as the first shard that is not a refusal."""
-    refused: list[Refused] = []
-    for shard in shards:
-        if not isinstance(shard, Refused):
-            return chain(refused, [shard], shards)
-        refused.append(shard)
-    if refused:
-        raise GpurqaError(f"{refused[0].message}.")
-    raise GpurqaError(f"Found no images, EcoTaxa objects, IFCB bins or LOKI pictures in {name}.")
+def describe_passed_over(kinds: Mapping[str, int]) -> str:
+    """Say in a sentence what a listing has passed over."""
+    return "Passed over: " + "; ".join(f"{kind} ({count:,})" for kind, count in kinds.items()) + "."
 
 
 def _reported(shards: Iterator[Shard]) -> Iterator[Shard]:

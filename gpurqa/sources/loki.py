@@ -1,7 +1,6 @@
 """LOKI hauls: pictures named by their time, and a telemetry file for each second or so."""
 
 import logging
-import math
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -9,13 +8,13 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 
-from gpurqa._core.errors import Status, Unmeasurable
+from gpurqa._core.errors import Status, Unmeasurable, counted
 from gpurqa.sources.folders import Folder, Place, fail
 from gpurqa.sources.images import IMAGE_SUFFIXES, Images, ImageShard
-from gpurqa.sources.samples import Sample
+from gpurqa.sources.instruments import loki
+from gpurqa.sources.samples import Sample, thinned_track
 from gpurqa.sources.shards import Item, Shard, fingerprint
 from gpurqa.sources.stores import NO_FILES, File, FileReader, Files, as_text
-from gpurqa.sources.values import number
 
 log = logging.getLogger("gpurqa")
 
@@ -26,8 +25,6 @@ _PICTURE = re.compile(r"(\d{8}) +(\d{6}) +(\d{3}) +\d+ +\d+ +\d+", re.ASCII)
 _RECORD = re.compile(r"(\d{8}) +(\d{6})", re.ASCII)
 _IN_PICTURES = re.compile(r"/pictures/([^/]*/)?$", re.IGNORECASE)
 _DEVICE = re.compile(r"/LOKI_[^/]*/$", re.IGNORECASE)
-_FIELDS = {5: "longitude", 6: "latitude", 10: "depth_m", 11: "temperature_c", 20: "oxygen", 32: "salinity"}
-_LINE = re.compile(rb"(?:^|[\r\n])[^\w\r\n]*(\d{1,3})[ \"]*;([^;\r\n]*)")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -52,16 +49,25 @@ class _Haul:
         self.device, self.is_empty = device, True
         location = _DEVICE.sub("/", device).rstrip("/")
         name = location[len(place.source) :].strip("/") or location.rpartition("/")[2]
-        self.sample = Sample(place.sample_name(name, location), instrument="LOKI")
-        timed = []
-        for row in telemetry.unclaimed(".tmd") if telemetry else ():
-            match = telemetry and _RECORD.match(telemetry.files.names[row])
-            if match and (time := _second(match[1], match[2])) is not None:
-                timed.append((time, row))
-        timed.sort()
-        self._times = [time for time, _ in timed]
-        self.records = (
-            telemetry.files.take([row for _, row in timed], telemetry.path) if telemetry else NO_FILES
+        files = _telemetry_files(telemetry) if telemetry else {}
+        self._times = sorted(files)
+        with place.tree.store.reader() as reader:
+            self.records = [_read(reader, files[time]) for time in self._times]
+        if doubtful := [
+            files[time] for time, each in zip(self._times, self.records, strict=True) if not each[1]
+        ]:
+            message = "%s of telemetry cannot all be read, or cannot be true, such as %s."
+            log.warning(message, counted(len(doubtful), "file"), place.name(doubtful[0].path))
+        depths = [
+            (time / 1000, round(record["depth_m"], 3))
+            for time, (record, _) in zip(self._times, self.records, strict=True)
+            if isinstance(record, dict) and "depth_m" in record
+        ]
+        self.sample = Sample(
+            place.sample_name(name, location),
+            instrument=loki.LOKI.name,
+            volume_note=loki.NO_VOLUME,
+            track=thinned_track(depths),
         )
 
     def nearest(self, time: int | None) -> int:
@@ -122,25 +128,21 @@ class Hauls(Images):
 
 
 class Pictures(ImageShard):
-    """A run of pictures, with the telemetry files that are nearest to them."""
+    """A run of pictures, with the records of telemetry that are nearest to them."""
 
     def __init__(self, place: Place, parts: Sequence[tuple[str | None, Files]], haul: _Haul | None) -> None:
         super().__init__(place, parts)
-        nearest = [haul.nearest(_taken(path)) if haul else -1 for path in self.files.names]
-        used = {row: at for at, row in enumerate(sorted(set(nearest) - {-1}))}
-        self._nearest = [used.get(row, -1) for row in nearest]
-        self._records = haul.records.take(list(used)) if haul else NO_FILES
+        nearest = (haul.nearest(_taken(path)) if haul else -1 for path in self.files.names)
+        self._records = [haul.records[row][0] if haul and row >= 0 else {} for row in nearest]
         self.samples = (haul.sample,) if haul else ()
+        described = repr(self._records)
         self.fingerprint = fingerprint(
-            self.fingerprint, self._records.state(), repr(self.samples), haul.device if haul else ""
+            self.fingerprint, described, *((haul.sample.name, haul.device) if haul else ())
         )
 
     def items(self) -> Iterator[Item]:
-        with self.store.reader() as reader:
-            records = [_telemetry(reader, file) for file in self._records]
         sample = self.samples[0].name if self.samples else None
-        for item, nearest in zip(super().items(), self._nearest, strict=True):
-            record = records[nearest] if nearest >= 0 else {}
+        for item, record in zip(super().items(), self._records, strict=True):
             if isinstance(record, Unmeasurable):
                 item.load, record = partial(fail, record.status, record.reason), {}
             taken = _taken(item.id)
@@ -149,37 +151,22 @@ class Pictures(ImageShard):
             yield item
 
 
-def _telemetry(reader: FileReader, file: File) -> dict[str, float] | Unmeasurable:
-    """Read a record. A disk's fault is given back, so that its pictures are tried again by the next run."""
+def _telemetry_files(folder: Folder) -> dict[int, File]:
+    """Give the records by their times. Of two for one second, the .tmd file is taken."""
+    files = {}
+    for row in [*folder.unclaimed(".dat"), *folder.unclaimed(".tmd")]:
+        match = _RECORD.match(folder.files.names[row])
+        if match and (time := _second(match[1], match[2])) is not None:
+            files[time] = folder.files.file(row, folder.path)
+    return files
+
+
+def _read(reader: FileReader, file: File) -> tuple[dict[str, float] | Unmeasurable, bool]:
+    """Read a record, and say if it is sound. A disk's fault is given back, so that a rerun tries again."""
     try:
         data = reader.read(file)
     except Unmeasurable as fault:
         if fault.status is Status.READ_ERROR:
-            return Unmeasurable(fault.status, f"its telemetry {as_text(file.path)} {fault}")
+            return Unmeasurable(fault.status, f"its telemetry {as_text(file.path)} {fault}"), True
         data = b""
-    record, faulty = {}, False
-    for index, text in _LINE.findall(data):
-        try:
-            if (
-                int(index) in _FIELDS
-                and (value := number(text.decode().strip('" \t'), no_thousands=True)) is not None
-            ):
-                record[_FIELDS[int(index)]] = value
-        except ValueError:
-            faulty = True
-    if faulty or not record:
-        log.warning("The telemetry in %s cannot all be read.", as_text(file.path))
-    if "depth_m" in record:
-        record["depth_m"] = _depth(record["depth_m"] / 10, record.get("latitude", 45))
-    return record
-
-
-def _depth(decibars: float, latitude: float) -> float:
-    """Give the depth in metres of a sea pressure, by the UNESCO 1983 formula."""
-    sine = math.sin(math.radians(latitude)) ** 2
-    gravity = 9.780318 * (1 + (5.2788e-3 + 2.36e-5 * sine) * sine) + 1.092e-6 * abs(decibars)
-    return (
-        (((-1.82e-15 * decibars + 2.279e-10) * decibars - 2.2512e-5) * decibars + 9.72659)
-        * decibars
-        / gravity
-    )
+    return loki.read_record(data, file.path.lower().endswith(".tmd"))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self, cast
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
-from gpurqa.sources import crops, ifcb
+from gpurqa.sources import crops, flowcam, ifcb
 from gpurqa.sources.decode import Image
 from gpurqa.sources.images import load_image
 from gpurqa.sources.listing import Listing, Source, is_tree, open_tree
@@ -96,6 +96,7 @@ class PixelReader(ExitStack):
         self._roots = [*self._moved_to, *map(Path, roots)]
         self._browser = lru_cache(_ZIPS_KEPT)(lambda root: Browser(open_tree(root)))
         self._locators = lru_cache(1)(_list_locators)
+        self._collages = lru_cache(1)(lambda path: load_image(*self._find(path)))
         self._places: dict[str, list[str]] = {}
         self._open: tuple[Store, FileReader] | None = None
         self._opened = self.enter_context(ExitStack())
@@ -177,6 +178,9 @@ class PixelReader(ExitStack):
             reader, file = self._find(f"{source}.roi", f"{source}.ROI")
             with ExitStack() as opened:
                 return ifcb.RoiFile(reader, file, opened).load(ifcb.regions_of(place))
+        if kind == Reader.FLOWCAM:
+            box, _, collage = place.partition("/")
+            return flowcam.cut_tile(self._collages(f"{posixpath.dirname(source)}/{collage}"), box)
         folder = posixpath.dirname(source) if kind == Reader.ECOTAXA else source
         return load_image(*self._find(posixpath.normpath(f"{folder}/{place}")))
 

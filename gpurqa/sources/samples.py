@@ -52,6 +52,10 @@ class Sample:
     instrument: str | None = None
     volume_note: str | None = field(default=None, compare=False)
     """How its volume was found, or why it has none."""
+    pixel_note: str | None = field(default=None, compare=False)
+    """The same for its pixel size."""
+    impossible: tuple[tuple[str, str], ...] = ()
+    """Each quantity that its source gives a value which cannot be true, and why. The user must replace it."""
     depth_volumes: DepthVolumes = ()
     ml_per_metre: float | None = None
     ml_per_second: float | None = None
@@ -63,7 +67,7 @@ class Sample:
     track: Track = ()
 
     def __post_init__(self) -> None:
-        for name in ("depth_volumes", "track"):  # JSON gives lists.
+        for name in ("impossible", "depth_volumes", "track"):  # JSON gives lists.
             if isinstance(rows := getattr(self, name), list):
                 object.__setattr__(self, name, tuple(map(tuple, rows)))
 
@@ -86,7 +90,9 @@ class Sample:
         """Give it with the quantities that a newer description has. Any new volume replaces all the old."""
         known = [name for name in _OTHER_QUANTITIES if getattr(newer, name) is not None]
         names = [*known, *(_WATER if newer.has_volume else ())]
-        return replace(self, **{name: getattr(newer, name) for name in names})
+        names += ["pixel_note"] if newer.pixel_size_um else []
+        impossible = tuple((name, reason) for name, reason in self.impossible if name not in names)
+        return replace(self, impossible=impossible, **{name: getattr(newer, name) for name in names})
 
 
 def thinned_track(points: Sequence[tuple[float, float]]) -> Track:

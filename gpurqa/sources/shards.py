@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
@@ -53,6 +53,7 @@ class Reader(StrEnum):
     CROP = "crop"  # the name of a crop in a folder of `detect`
     ECOTAXA = "ecotaxa"  # the image's path from the folder of its table
     IFCB = "ifcb"  # x, y, width, height and offset of each region in the bin's .roi file
+    FLOWCAM = "flowcam"  # x, y, width and height of the tile, a slash, and the name of its collage
     ARRAY = "array"  # the position in the caller's sequence
 
 
@@ -69,6 +70,10 @@ class Item:
     """Values for some of the columns of `METADATA`."""
     label: str | None = None
     label_source: LabelSource | None = None
+    own: Sequence[str] = ()
+    """Its cells in the instrument's own columns that the run keeps, or none if its format has no columns."""
+    enlargement: float = 1
+    """How many of its pixels lie along one of the camera's."""
 
 
 class Shard(ABC):

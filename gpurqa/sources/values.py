@@ -12,6 +12,12 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?\d{{1,3}}(\{other}\d{{3}})+(\{mark}\d*)?") for mark, other in (".,", ",.")
 }
 _PLAIN = str.maketrans("−", "-", " '’\u00a0\u202f\u2009")
+_PART = r"\d+(?:[.,]\d+)?"
+_SEXAGESIMAL = re.compile(
+    rf"([-+]?)(?P<degrees>{_PART}) *(?:Â?[°º]|\ufffd) *"
+    rf"(?:(?P<minutes>{_PART})(?:['′ ]+(?P<seconds>{_PART}))?)?"
+    r"['′\"″ ]*([NSEWnsew]?)"
+)
 _DATE = re.compile(r"(\d{1,4})([-/.])(\d\d?)\2(\d{1,4})\.?(?:[ T,]+(.+))?")
 _CLOCK = re.compile(r"(\d\d?)(:[\d:.]+) ?([AP]M)?(.*)")
 
@@ -19,6 +25,11 @@ _CLOCK = re.compile(r"(\d\d?)(:[\d:.]+) ?([AP]M)?(.*)")
 def is_blank(text: str) -> bool:
     """Tell whether a cell that should hold a number or a time says that there is none."""
     return text.lower() in _BLANKS
+
+
+def may_be_thousands(text: str) -> bool:
+    """Tell whether a number such as `1,234` may have three decimals, or be over a thousand."""
+    return bool(_THOUSANDS.fullmatch(text.translate(_PLAIN)))
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -57,6 +68,17 @@ def number(text: str, mark: str | None = None, *, no_thousands: bool = False) ->
         if math.isfinite(value := float(plain.replace(mark, "."))) and "_" not in plain:
             return value
     raise ValueError("is not a number")
+
+
+def degrees(text: str) -> float | None:
+    """Read a latitude or longitude: in decimals, or with minutes as in `-43°30 0` or `43°30.5'S`."""
+    if not (match := _SEXAGESIMAL.fullmatch(text.replace("−", "-"))):
+        return number(text, no_thousands=True)
+    whole, minutes, seconds = (float(part.replace(",", ".")) for part in match.groupdict("0").values())
+    if minutes >= 60 or seconds >= 60:
+        raise ValueError("has more than 60 minutes or seconds")
+    is_negative = match[1] == "-" or match[5].upper() in ("S", "W")
+    return (whole + minutes / 60 + seconds / 3600) * (-1 if is_negative else 1)
 
 
 def moment(text: str) -> datetime | None:

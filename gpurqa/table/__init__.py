@@ -1,12 +1,13 @@
 """Tables of objects: their columns and provenance, reading, writing, and joining labels and samples."""
 
 from gpurqa.table import folder
-from gpurqa.table.annotations import Annotations
+from gpurqa.table.annotations import AS_TEXT, Annotations
 from gpurqa.table.copies import MAX_COPIES, Copies, find_copies, hash_texts
 from gpurqa.table.labels import LABELLING, Labelling
 from gpurqa.table.provenance import MEASUREMENT_VERSION, Provenance, Settings, common_provenance
 from gpurqa.table.reading import RowGroups, Table, TableLike, footer_of, is_table, open_table
 from gpurqa.table.schema import (
+    KEPT,
     LEADING,
     NO_TEXT,
     PREDICTIONS,

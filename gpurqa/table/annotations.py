@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpurqa._core.errors import GpurqaError, counted, some
-from gpurqa.sources import IMAGE_SUFFIXES, LabelSource, Sample
+from gpurqa.sources import IMAGE_SUFFIXES, LabelSource, Sample, column_key
 from gpurqa.table import user_tables
 from gpurqa.table.copies import find_copies
 from gpurqa.table.labels import is_from
@@ -27,6 +27,7 @@ from gpurqa.table.user_tables import NameMap, UserTables, listed
 log = logging.getLogger("gpurqa")
 
 MAX_PIXEL_SIZE_UM = 1e9
+AS_TEXT = ":text"
 _LABEL_COLUMNS = ("label", "label_source", "source_label")
 _SAMPLE_COLUMNS = ("sample", "size_fraction")
 _PLACE_COLUMNS = ("subsample_fraction", "time", "depth_m", "latitude", "longitude")
@@ -48,6 +49,7 @@ class Annotations:
         classes: "UserTables | None" = None,
         samples: "UserTables | None" = None,
         pixel_size: float | None = None,
+        keep: str | Iterable[str] | None = None,
     ) -> None:
         if pixel_size is not None and not (
             isinstance(pixel_size, Real) and 0 < pixel_size < MAX_PIXEL_SIZE_UM
@@ -75,6 +77,13 @@ class Annotations:
         """What each option was given, for the record."""
         if self.pixel_size:
             self.given["pixel_size"] = [repr(self.pixel_size)]
+        names = keep.split(",") if isinstance(keep, str) else keep or ()
+        self.keep = {
+            column_key(name.removesuffix(AS_TEXT)): name.endswith(AS_TEXT) for name in map(str.strip, names)
+        }
+        """The instruments' own columns that the table is to have, and whether each was asked for as text."""
+        if self.keep:
+            self.given["keep"] = list(self.keep)
         self.fingerprint = hashlib.sha256(
             ascii((self.labels, self.classes, self.samples)).encode()
         ).hexdigest()
@@ -121,7 +130,8 @@ class Annotations:
 
     def describe(self, sample: Sample) -> Sample:
         """Give a sample with what the user says of it, which replaces what its source says."""
-        sample = replace(sample, pixel_size_um=self.pixel_size or sample.pixel_size_um)
+        if self.pixel_size:
+            sample = sample.updated(Sample(sample.name, pixel_size_um=self.pixel_size, pixel_note="as given"))
         for key in self._keys_of(sample):
             sample = sample.updated(self.samples[key])
         return sample

@@ -62,7 +62,9 @@ def hash_texts(column: pa.Array) -> NDArray[np.uint64]:
 def find_copies(table: Table) -> Copies:
     """Choose which rows to leave out. One that a person has judged is kept before any other."""
     rows, places = _read(table)
-    by_instrument = places["reader"].isin([Reader.IFCB, Reader.ECOTAXA]) & places["sample"].notna()
+    by_instrument = (
+        places["reader"].isin([Reader.IFCB, Reader.ECOTAXA, Reader.FLOWCAM]) & places["sample"].notna()
+    )
     listed_twice = _repeats(rows, places["source"].fillna(""))
     is_copy = listed_twice | _repeats(
         rows, (places["sample"] + "/" + places["size_fraction"].fillna("")).where(by_instrument)

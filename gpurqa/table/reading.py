@@ -19,7 +19,7 @@ from gpurqa.features import catalogue
 from gpurqa.sources import Sample
 from gpurqa.table import folder, migration
 from gpurqa.table.provenance import Provenance, Settings, common_provenance
-from gpurqa.table.schema import PANDAS_ATTRS, PREDICTIONS, Census, Chunk, Derivation, take_census
+from gpurqa.table.schema import KEPT, PANDAS_ATTRS, PREDICTIONS, Census, Chunk, Derivation, take_census
 from gpurqa.table.spreadsheet import read_table_csv
 
 BATCH_ROWS = 16_384
@@ -60,11 +60,15 @@ class Table:
 
     @property
     def feature_columns(self) -> list[str]:
-        """Its numeric columns other than metadata, sizes in µm and confidence."""
+        """Its numeric columns other than metadata, sizes in µm, confidence and the instrument's own."""
         numeric = (
             each for each in self.schema if pa.types.is_floating(each.type) or pa.types.is_integer(each.type)
         )
-        return [column.name for column in numeric if column.name not in _TYPES]
+        return [
+            column.name
+            for column in numeric
+            if column.name not in _TYPES and not column.name.startswith(KEPT)
+        ]
 
     @property
     def attrs(self) -> dict[str, object]:

@@ -251,8 +251,10 @@ def _row(line: int, cells: list[str], mark: str | None) -> _Row:
                 value = _fraction(text, mark)
             elif column == "subsample_percent":
                 value = values.number(text.removesuffix("%"), mark)
-            else:  # degrees never reach a thousand
-                value = values.number(text, mark, no_thousands=column in ("latitude", "longitude"))
+            elif column in ("latitude", "longitude"):
+                value = values.degrees(text)
+            else:
+                value = values.number(text, mark)
             if value is not None:
                 value = float(Fraction(str(value)) * factor)  # 0.0106 mm is 10.6 µm, to the last bit
                 if field in _RANGES and not _RANGES[field][0](value):
@@ -270,7 +272,7 @@ def _row(line: int, cells: list[str], mark: str | None) -> _Row:
     if len(volumes) > 1:
         raise GpurqaError(f"line {line} gives the volume in two ways; keep one")
     note = _GIVEN if volumes else None
-    sample = Sample(name, size_fraction=size_fraction or None, volume_note=note, **fields)
+    sample = Sample(name, size_fraction=size_fraction or None, volume_note=note, pixel_note=_GIVEN, **fields)
     return _Row(line, sample, (ends[0], ends[1]) if ends else None)
 
 

@@ -34,6 +34,8 @@ PREDICTIONS = pa.schema(
         ("novel", pa.bool_()),
     ]
 )
+KEPT = "instrument_"
+"""Starts the name of each column that is carried through from an instrument. It is no feature."""
 NO_TEXT = pa.scalar(None, pa.string())
 PANDAS_ATTRS = b"PANDAS_ATTRS"
 """pandas keeps `DataFrame.attrs` under this key, so they survive `read_parquet` and `to_parquet`."""

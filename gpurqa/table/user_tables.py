@@ -15,6 +15,7 @@ import pandas as pd
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.outputs import PathLike, as_path
 from gpurqa.sources import Columns, DelimitedText, annotation_status, column_key, fold_name
+from gpurqa.table import ifcb_labels
 
 log = logging.getLogger("gpurqa")
 
@@ -133,6 +134,8 @@ def opened(
     try:
         if isinstance(given, pd.DataFrame | pd.Series | Mapping):
             data = _as_csv(given, columns)
+        elif columns is _LABELS and ifcb_labels.is_annotations(as_path(given)):
+            data = _as_csv(ifcb_labels.read_annotations(as_path(given)), columns)
         else:
             data = as_path(given).read_bytes()
         if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):

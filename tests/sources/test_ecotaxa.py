@@ -41,7 +41,7 @@ def test_objects_metadata_and_samples(source):
         "egg",
     )
     assert (absent.status, stray.label, plain.label) == (Status.MISSING, None, "egg")
-    assert samples(path) == {"s1": Sample("s1", volume_ml=2.5, pixel_size_um=0.75)}
+    assert samples(path) == {"s1": Sample("s1", volume_ml=2.5, pixel_size_um=0.75, instrument="PlanktoScope")}
 
 
 @pytest.mark.parametrize(
@@ -107,8 +107,8 @@ def test_scans_of_one_net_keep_their_own_fractions(tmp_path):
         write(tmp_path, {f"{scan}.zip": zipped({"ecotaxa.tsv": table, "1.png": flat()})})
     scans = sorted(tmp_path.iterdir())
     assert [sample for shard in Listing(scans) for sample in shard.samples] == [
-        Sample("net", 12e6, 1 / 4, 10.6, size_fraction="d1"),
-        Sample("net", 12e6, 1 / 64, 10.6, size_fraction="d2"),
+        Sample("net", 12e6, 1 / 4, 10.6, size_fraction="d1", instrument="ZooScan"),
+        Sample("net", 12e6, 1 / 64, 10.6, size_fraction="d2", instrument="ZooScan"),
     ]
     assert [(row.metadata["sample"], row.metadata["size_fraction"]) for row in rows(scans)] == [
         ("net", "d1"),
@@ -119,12 +119,15 @@ def test_scans_of_one_net_keep_their_own_fractions(tmp_path):
 def test_one_row_changes_one_unit_of_a_long_table(tmp_path, monkeypatch):
     monkeypatch.setattr(ecotaxa, "_BLOCK_BYTES", 10_000)
     table = tsv(
-        "object_id|img_file_name|object_lat", *(f"o{number}|x.png|{number}" for number in range(12_000))
+        "object_id|img_file_name|object_depth_min",
+        *(f"o{number}|x.png|{number / 2}" for number in range(12_000)),
     )
     before = prints(write(tmp_path, {"ecotaxa.tsv": table, "x.png": flat()}))
     items = [item for shard in Listing(tmp_path) for item in shard.items()]
-    assert [(item.id, item.metadata["latitude"]) for item in items] == [(f"o{n}", n) for n in range(12_000)]
-    after = prints(write(tmp_path, {"ecotaxa.tsv": table.replace(b"\t5000\n", b"\t1\n")}))
+    assert [(item.id, item.metadata["depth_m"]) for item in items] == [
+        (f"o{n}", n / 2 if n != 1998 else None) for n in range(12_000)
+    ]
+    after = prints(write(tmp_path, {"ecotaxa.tsv": table.replace(b"\t5000.0\n", b"\t1\n")}))
     assert len(before) > 3
     assert len(set(after) - set(before)) == 1
 
@@ -140,4 +143,7 @@ def test_real_archives(data):
     }
     assert {row.label for row in rows(folder)} == {None}
     [sample] = samples(folder / "planktoscope.zip").values()
-    assert (sample.volume_ml, sample.pixel_size_um) == (2.0807, 0.75)
+    assert (sample.volume_ml, sample.pixel_size_um) == (
+        None,
+        0.75,
+    )  # It is a net's catch, and its tow is not given.

@@ -31,7 +31,6 @@ def test_old_bins_stitch_only_overlapping_images_of_one_trigger(tmp_path):
     expected = np.full((8, 12), 60)
     expected[:6, :8], expected[2:, 4:] = 50, 70
     np.testing.assert_array_equal(found[0].pixels, expected)
-    assert samples(tmp_path)[OLD_BIN].volume_ml is None
 
 
 def test_any_of_its_files_names_a_bin(tmp_path):

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import gpurqa
 from gpurqa._core.errors import Status
-from tests.sources.making import flat, prints, rows, samples, write
+from tests.export.cruises import organism
+from tests.sources.making import encoded, flat, prints, rows, samples, write
 
 DEVICE = "Station 1/Haul 9/LOKI_10001.02/"
 PICTURES = DEVICE + "Pictures/2013.08.25 07 03/"
-RECORD = "1;°C\r\n5;-60,125\r\n6;30\r\n10;100000\r\n11;-1,5\r\n20;310,2\r\n32;34,75"
+RECORD = "1;°C\r\n5;-60,125\r\n6;30\r\n10;100101,325\r\n11;-1,5\r\n20;310,2\r\n32;34,75"
 HAUL = {
     PICTURES + "20130825 070313  094  000000 0990 0540.bmp": flat(1, "BMP"),
     PICTURES + "20130825 070314 600 000001 0990 0540.bmp": flat(2, "BMP"),
@@ -68,3 +70,55 @@ def test_a_real_picture(data):
     [row] = rows(path)
     np.testing.assert_array_equal(row.pixels, np.array(Image.open(path)))
     assert row.metadata["time"] == datetime(2013, 8, 25, 7, 3, 13, 94_000, tzinfo=UTC)
+
+
+def dat(pressure, latitude=0, longitude=0):
+    cells = ["0"] * 27
+    cells[5], cells[19], cells[20], cells[25], cells[26] = map(
+        str, (34.5, pressure, -1.25, latitude, longitude)
+    )
+    return "\t".join(cells) + "\r\n"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "record", "expected"),
+    [
+        ("tmd", "10;99,2\n5;0\n6;0", {"depth_m": 0}),
+        ("tmd", "10;0\n11;0\n32;0", {}),
+        ("tmd", "10;9999999\n20;-467\n11;4", {"temperature_c": 4}),
+        ("dat", dat(99.3), {"depth_m": 0, "salinity": 34.5, "oxygen": 0, "temperature_c": -1.25}),
+        (
+            "dat",
+            dat(1101.325, 30, -60.125),
+            {
+                "depth_m": 99.3,
+                "salinity": 34.5,
+                "oxygen": 0,
+                "temperature_c": -1.25,
+                "latitude": 30,
+                "longitude": -60.125,
+            },
+        ),
+    ],
+)
+def test_records_of_absolute_pressure(tmp_path, suffix, record, expected):
+    picture = next(iter(HAUL))
+    [row] = rows(
+        write(tmp_path, {picture: HAUL[picture], f"{DEVICE}Telemetrie/20130825 070313.{suffix}": record})
+    )
+    del row.metadata["sample"], row.metadata["time"]
+    assert row.metadata == pytest.approx(expected, abs=0.01)
+
+
+def test_a_haul_gives_a_profile_of_its_way_up(tmp_path):
+    """It sinks to 40 m in 40 s, and rises in 80 s. There is life below 20 m, and a record every 2 s."""
+    rng, files = np.random.default_rng(0), {}
+    for second in range(120, -1, -1):
+        clock, depth = f"20130825 07{second // 60:02}{second % 60:02}", min(second, 60 - second / 2)
+        if second % 2 == 0:
+            files[f"{DEVICE}Telemetrie/{clock}.dat"] = dat(101.325 + 10.0822 * depth)
+        if second < 80:
+            files[f"{PICTURES}{clock} 500 000000 0990 0540.bmp"] = encoded(organism(rng), "BMP")
+    table = gpurqa.extract(write(tmp_path, files), features="standard").assign(predicted="egg")
+    counts = gpurqa.export(table, by="depth", samples={"Station 1/Haul 9": {"volume_l_per_m": 4}})
+    assert counts["per_litre"].tolist() == pytest.approx([0, 0, 0.5, 0.5], rel=0.01)
