@@ -10,6 +10,8 @@ import numpy as np
 
 from gpurqa.synthetic.cruise import write_bin
 
+COLLAGE_SHAPE = (1920, 1200, 3)
+
 Labelled = list[tuple[str, bytes]]
 """Each image's class, and its JPEG file."""
 
@@ -59,7 +61,29 @@ def loki_haul(images: Labelled, path: Path) -> Path:
         moment = f"20240501 {second // 3600:02d}{second // 60 % 60:02d}{second % 60:02d}"
         cv2.imwrite(haul / "Pictures" / "first" / f"{moment}  000  {number:06d} 0000 0000.bmp", pixels)
         if number % 50 == 0:
-            (haul / "Telemetrie" / f"{moment}.tmd").write_text(f"10;{second},5\n11;4,2\n")
+            (haul / "Telemetrie" / f"{moment}.tmd").write_text(f"10;{200 + second},5\n11;4,2\n")
+    return path
+
+
+def flowcam_run(images: Labelled, path: Path) -> Path:
+    """Lay the images in rows on collages."""
+    path.mkdir()
+    fields = ["id", "image_x", "image_y", "image_w", "image_h", "collage_file"]
+    lines = ["017", f"num-fields|{len(fields)}", *(f"{field}|text" for field in fields)]
+    collages, x, y, bottom = [np.zeros(COLLAGE_SHAPE, np.uint8)], 0, 0, 0
+    for number, pixels in enumerate(decoded((file for _, file in images), cv2.IMREAD_COLOR), 1):
+        height, width = pixels.shape[:2]
+        if x + width > COLLAGE_SHAPE[1]:
+            x, y = 0, bottom
+        if y + height > COLLAGE_SHAPE[0]:
+            collages.append(np.zeros(COLLAGE_SHAPE, np.uint8))
+            x = y = bottom = 0
+        collages[-1][y : y + height, x : x + width] = pixels
+        lines.append(f"{number}|{x}|{y}|{width}|{height}|run_{len(collages):06d}.tif")
+        x, bottom = x + width, max(bottom, y + height)
+    for number, collage in enumerate(collages, 1):
+        cv2.imwrite(path / f"run_{number:06d}.tif", collage)
+    (path / "run.lst").write_text("\n".join(lines))
     return path
 
 
@@ -68,5 +92,6 @@ FORMATS = {
     "folder": image_folder,
     "EcoTaxa archive": ecotaxa_zip,
     "IFCB bins": ifcb_bins,
+    "FlowCam run": flowcam_run,
     "LOKI haul": loki_haul,
 }

@@ -48,6 +48,8 @@ def _fewest_channels(pixels: Pixels) -> Pixels:
         return pixels
     if pixels.shape[2] in (2, 4) and (pixels[..., -1] == pixels[:1, :1, -1]).all():
         pixels = pixels[..., :-1]
+    if pixels.size and len(set(pixels[len(pixels) // 2, pixels.shape[1] // 2].tolist())) > 1:
+        return pixels  # One pixel rules out most colour images.
     # OpenCV is many times as fast at this, and does not take every type.
     first, *others = (
         cv2.split(pixels) if pixels.dtype == np.uint8 and pixels.size else np.moveaxis(pixels, 2, 0)
@@ -166,6 +168,7 @@ def _bmp(data: bytes) -> Pixels:
 
 
 def _tiff(data: bytes) -> Pixels:
+    import imagecodecs
     import tifffile
     from tifffile import PHOTOMETRIC
 
@@ -179,6 +182,9 @@ def _tiff(data: bytes) -> Pixels:
         parts = list(zip(page.dataoffsets, page.databytecounts, strict=True))
         if len(parts) < np.prod(page.chunked) or any(not 0 < at < at + n <= len(data) for at, n in parts):
             raise ValueError("part of it is absent")  # tifffile would fill that part with zeros
+        is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and page.bitspersample == 8
+        if is_plain and page.compression == tifffile.COMPRESSION.LZW and page.axes in ("YX", "YXS"):
+            return imagecodecs.tiff_decode(data)  # libtiff is twice as fast on these, which FlowCams write.
         pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         pixels = np.moveaxis(pixels[..., 0], 0, 2) if len(pixels) > 1 else pixels[0]
         if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:

@@ -54,6 +54,8 @@ class Sample:
     """How its volume was found, or why it has none."""
     pixel_note: str | None = field(default=None, compare=False)
     """The same for its pixel size."""
+    is_concentrate: bool = False
+    """Whether a little of a catch was imaged. Its source's volume is then the water that this stands for."""
     impossible: tuple[tuple[str, str], ...] = ()
     """Each quantity that its source gives a value which cannot be true, and why. The user must replace it."""
     depth_volumes: DepthVolumes = ()

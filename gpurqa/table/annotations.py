@@ -134,6 +134,13 @@ class Annotations:
             sample = sample.updated(Sample(sample.name, pixel_size_um=self.pixel_size, pixel_note="as given"))
         for key in self._keys_of(sample):
             sample = sample.updated(self.samples[key])
+        is_given = any(self.samples[key].has_volume for key in self._keys_of(sample))
+        if sample.is_concentrate and is_given and not sample.subsample_fraction:
+            raise GpurqaError(
+                f"only a little of the catch of {sample.name!r} was imaged, so its volume in the samples "
+                "needs a subsample_fraction: the millilitres imaged over those of the whole catch, or 1 "
+                "if the volume allows for that"
+            )
         return sample
 
     def pixel_sizes(self, rows: Chunk, samples: Sequence[Sample]) -> pa.Array:

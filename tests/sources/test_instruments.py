@@ -96,6 +96,16 @@ def test_a_nets_catch_is_counted_in_the_water_that_it_came_from(tmp_path):
     assert gpurqa.export(table)["per_litre"].tolist() == [2]
 
 
+def test_a_tows_volume_is_not_taken_for_the_water_that_was_imaged(tmp_path):
+    table = extracted(write(tmp_path, archive(NET, 10))).assign(predicted="egg")
+    with pytest.raises(gpurqa.GpurqaError, match="needs a subsample_fraction"):
+        gpurqa.export(table, samples={"s": {"volume_l": 1000}})
+    assert (
+        gpurqa.export(table, samples={"s": {"volume_l": 1000, "fraction": "0.5/100"}})["per_litre"].item()
+        == 2
+    )
+
+
 def test_size_fractions_add_up_unless_one_is_unknown(tmp_path):
     for name, parts in (("d1", 2), ("d2", 64)):
         write(tmp_path, archive(SCAN | {"acq_id": name, "acq_sub_part": parts}, 3, f"ecotaxa_{name}.tsv"))
@@ -113,7 +123,7 @@ def test_size_fractions_add_up_unless_one_is_unknown(tmp_path):
         (SCAN | {"acq_sub_part": 0.125}, "must be 1 or more", {"subsample_fraction": 0.125}),
         (SCAN | {"sample_tot_vol": -3}, "must lie between", {"volume_m3": 3}),
         (SCAN | {"process_particle_pixel_size_mm": 0.5}, "no ZooScan has such pixels", {"pixel_size_um": 5}),
-        (NET | TOW | {"sample_total_volume": 0.019}, "less than the 100 ml", {"volume_l": 95}),
+        (NET | TOW | {"sample_total_volume": 0.019}, "less than the 100 ml", {"volume_l": 95, "fraction": 1}),
         ({"acq_instrument": "ifcb", "acq_volume_sampled": 4500}, "must lie between", {"volume_ml": 4.5}),
     ],
 )

@@ -40,6 +40,10 @@ class Cells:
         """Name the first of these columns that is filled."""
         return next((column for column in columns if column in self.texts), None)
 
+    def has_amount(self, *columns: str) -> bool:
+        """Tell whether any of these columns has something other than zero."""
+        return any(self.texts.get(column, "").strip("0.,") for column in columns)
+
     def amount(
         self, *columns: str, most: float, unit: str = "", unknown: Collection[float] = UNKNOWN_CODES
     ) -> float | None:
@@ -62,10 +66,6 @@ class Cells:
         return None
 
 
-def _no_fraction(_: Cells) -> float | None:
-    return None
-
-
 @dataclass(frozen=True)
 class Instrument:
     """One instrument's conventions."""
@@ -83,8 +83,10 @@ class Instrument:
     counts_pixels_per_um: bool = False
     telling_columns: tuple[str, ...] = ()
     """Columns that no other instrument fills, for tables that name none."""
-    fraction: Callable[[Cells], float | None] = _no_fraction
+    fraction: Callable[[Cells], float | None] = lambda _: None
     """The part of the catch that was imaged, where one catch is imaged in several size fractions."""
+    is_concentrate: Callable[[Cells], bool] = lambda _: False
+    """Whether a sample is a few millilitres of a catch."""
     direction: Direction | None = None
     """The way on which it samples in a cast."""
     unknown_depths: tuple[float, ...] = UNKNOWN_CODES
@@ -118,6 +120,7 @@ class Instrument:
             instrument=self.name,
             volume_note=volume_note,
             pixel_note=pixel_note,
+            is_concentrate=self.is_concentrate(cells),
             impossible=tuple(impossible),
         )
 

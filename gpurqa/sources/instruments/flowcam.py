@@ -73,4 +73,5 @@ FLOWCAM = Instrument(
     ),
     telling_columns=("acq_fluid_volume_imaged",),
     water=water,
+    is_concentrate=lambda cells: cells.has_amount(*_CONCENTRATE, "sample_initial_col_vol_m3"),
 )
