@@ -73,7 +73,7 @@ class Binning:
         start, end = (np.round((numbers + step) * self.width, 9) for step in (0, 1))
         if self.by == "depth":
             return pd.DataFrame({"depth_from_m": start, "depth_to_m": end})
-        times = (pd.to_datetime(each, unit="ms", utc=True).as_unit("ms") for each in (start, end))
+        times = (pd.to_datetime(each.round(), unit="ms", utc=True).as_unit("ms") for each in (start, end))
         return pd.DataFrame(dict(zip(("time_from", "time_to"), times, strict=True)))
 
     def number(self, places: object) -> Floats:

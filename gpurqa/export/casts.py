@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,17 +14,18 @@ from gpurqa._core.arrays import Flags, Floats
 from gpurqa._core.errors import GpurqaError, counted
 from gpurqa.export.bins import Binning, check_size
 from gpurqa.export.classified import Classified
-from gpurqa.sources import Direction, Sample, instruments
+from gpurqa.export.tracks import MIN_CAST_M, Leg, Route, lengthened
+from gpurqa.sources import TRACK_STEP_SECONDS, Direction, Sample, instruments
 from gpurqa.table import Chunk
 
 log = logging.getLogger("gpurqa")
 
-REVERSAL_M = 5.0
-"""An instrument has turned round once it has gone back this far. Swell moves it less."""
-HEAVE_M = 2.0
-"""An instrument that stays this near to where it turns is hanging there, and is on neither way."""
 MAX_PAUSE_SECONDS = 600
 """After so long without an object, nothing says that the instrument was still running."""
+MAX_MISSED_RECORDS = 3
+"""Telemetry that stops for longer than this many of its usual steps has a gap."""
+MAX_STRAY_SHARE = 0.02
+"""So few objects may lack a place on a cast's route without putting its water in doubt."""
 _LEAST_OVERLAP = 1e-9  # of a bin, below which an overlap is an error of rounding
 
 
@@ -48,23 +49,13 @@ class Cast:
 
     def __init__(self, sample: Sample, objects: pd.DataFrame) -> None:
         self._sample, self._offset = sample, sample.depth_offset_m or 0
-        objects = objects.assign(depth_m=objects["depth_m"] + self._offset)
-        self._depths = objects["depth_m"].dropna().drop_duplicates().sort_values().to_numpy()
-        if sample.track:
-            self._times, self._track = (np.array(sample.track) + np.array([0, self._offset])).T
-        else:
-            by_time = objects.groupby("seconds")["depth_m"]
-            mean_depths = by_time.mean()
-            self._times, self._track = mean_depths.index.to_numpy(float), mean_depths.to_numpy(float)
-            if sample.ml_per_second and np.diff(self._times).max(initial=0) > MAX_PAUSE_SECONDS:
-                raise _Unknown("they have long pauses, in which the instrument may have been off")
-            # Several objects may share one time, as when an archive gives them all that of their cast.
-            if (by_time.max() - by_time.min()).max() > REVERSAL_M or objects["seconds"].isna().any():
-                self._times = self._track = np.empty(0)
-            self._times, self._track = _lengthened(self._times), _lengthened(self._track).clip(0)
-        if not sample.track and not sample.ml_per_second and objects["depth_m"].isna().any():
+        self._objects = objects = objects.assign(depth_m=objects["depth_m"] + self._offset)
+        goes_by_depth = sample.depth_volumes or (sample.ml_per_metre and not sample.track)
+        if goes_by_depth and objects["depth_m"].isna().any():
             raise _Unknown("some of their objects have no depth")
+        self._route = self._recorded_route() if sample.track else self._route_of_objects()
         self._legs = self._sampled_legs()
+        """The parts of the route that count. With none, times say nothing, and every object counts."""
         self.stretches = [each for each in self._stretches() if each.millilitres > 0]
         if not self.stretches:
             raise _Unknown("their objects lack the depths or times that their volume needs")
@@ -72,13 +63,18 @@ class Cast:
 
     def place(self, seconds: Floats, depths: Floats) -> tuple[Floats, Flags, Flags]:
         """Give objects' depths, and mark those that were on the sampled way, and those in known water."""
-        sample, depths = self._sample, depths + self._offset
+        sample, route, depths = self._sample, self._route, depths + self._offset
         if sample.track:  # An object's own depth is that of the nearest record, which may be metres away.
-            depths = np.where(np.isnan(depths), np.nan, np.interp(seconds, self._times, self._track))
-        on_the_way = np.full(len(depths), self._legs is None)
-        for first, last in self._legs or ():
-            on_the_way |= (self._times[first] <= seconds) & (seconds <= self._times[last])
+            depths = np.where(np.isnan(depths), np.nan, np.interp(seconds, route.times, route.depths))
+        on_the_way = np.full(len(depths), not self._legs)
+        is_passed = np.zeros(len(depths), bool)
+        for leg in self._legs:
+            on_the_way |= route.during(leg, seconds) & ~is_passed
+            if sample.depth_volumes:  # Such a volume is that of one pass, without a soak before it.
+                top, bottom = sorted(route.depths[[leg.first, leg.last]])
+                is_passed |= (top <= depths) & (depths <= bottom)
         if not sample.depth_volumes:
+            on_the_way &= ~route.in_pause(seconds) if self._legs else True
             return depths, on_the_way, on_the_way
         top, bottom, _ = np.array(sample.depth_volumes).T
         nearest = (np.searchsorted(top, depths, side="right") - 1).clip(0)
@@ -100,91 +96,82 @@ class Cast:
         overlap = np.minimum(high, bins + 1) - np.maximum(low, bins)
         share = np.divide(overlap, high - low, out=np.ones(len(bins)), where=high > low)
         litres = pd.Series(share * millilitres[stretch] / 1e3).groupby(bins).sum()
-        if is_by_depth and not self._sample.track and not self._sample.depth_volumes:
-            # The ends of such a cast are estimates, and open no bin of their own.
-            shallowest, deepest = binning.number(self._depths[[0, -1]])
-            return litres.loc[shallowest:deepest]
-        return litres
+        if self._sample.track or self._sample.depth_volumes:
+            return litres
+        # The ends of any other cast are estimates, and open no bin of their own.
+        places = self._objects["depth_m"] if is_by_depth else self._objects["seconds"] * 1e3
+        first_bin, last_bin = binning.number([places.min(), places.max()])
+        return litres.loc[first_bin:last_bin]
 
-    def _sampled_legs(self) -> list[tuple[int, int]] | None:
-        """Give the first and last point of each part of the track that counts. None stands for all of it."""
-        sample, depths = self._sample, self._track
-        legs = list(_legs(depths))
-        if not legs:
-            is_timed = sample.ml_per_second and len(self._times)
-            return [(0, len(self._times) - 1)] if is_timed else None
-        ways = [Direction.DOWN if depths[last] > depths[first] else Direction.UP for first, last in legs]
-        usual = instruments.usual_direction(sample.instrument) if len(set(ways)) > 1 else ways[0]
-        if not (direction := sample.direction or usual):
+    def _recorded_route(self) -> Route:
+        times, depths = np.array(self._sample.track).T
+        usual_step = max(float(np.median(np.diff(times))) if len(times) > 1 else 0, TRACK_STEP_SECONDS)
+        return Route(times, depths + self._offset, MAX_MISSED_RECORDS * usual_step)
+
+    def _route_of_objects(self) -> Route:
+        depths = self._objects.groupby("seconds")["depth_m"].mean()
+        route = Route.through(depths.index.to_numpy(float), depths.to_numpy(float), np.inf)
+        if self._sample.ml_per_second and np.diff(route.times).max(initial=0) > MAX_PAUSE_SECONDS:
+            raise _Unknown("they have long pauses, in which the instrument may have been off")
+        return route
+
+    def _sampled_legs(self) -> list[Leg]:
+        """Choose the legs whose water is meant, the longest first."""
+        sample, route = self._sample, self._route
+        ways = {leg.direction for leg in route.legs}
+        usual = instruments.usual_direction(sample.instrument)
+        direction = sample.direction or (usual if len(ways) > 1 else min(ways, default=Direction.BOTH))
+        if not direction:
             raise GpurqaError(
                 f"the cast {sample.name!r} went both down and up; say in a column direction of the samples "
                 "whether its water was sampled on the way down, up, or both"
             )
-        if direction not in (*ways, Direction.BOTH):
+        if ways and direction not in (*ways, Direction.BOTH):
             raise GpurqaError(f"the samples say that {sample.name!r} went {direction}, and it never did")
-        if sample.depth_volumes and (direction == Direction.BOTH or len(set(ways)) == 1):
-            return None
-        if direction == Direction.BOTH and sample.ml_per_second:
-            return [(legs[0][0], legs[-1][1])]
-        return [leg for leg, way in zip(legs, ways, strict=True) if direction in (way, Direction.BOTH)]
+        if sample.depth_volumes and sample.direction == Direction.BOTH:
+            return []
+        if not self._follows_objects():
+            if sample.track and (sample.depth_volumes or (not sample.direction and direction != usual)):
+                raise _Unknown("their telemetry does not cover all their pictures")
+            if not sample.track and (len(ways) > 1 or sample.ml_per_second):
+                raise _Unknown("their objects' times are missing, or too coarse to follow the instrument")
+            if not sample.track:
+                return []
+        if sample.ml_per_second and (direction == Direction.BOTH or not ways):
+            return [route.in_water] if len(route.times) else []
+        if sample.depth_volumes and len(ways) < 2:
+            return []
+        legs = [leg for leg in route.legs if direction in (leg.direction, Direction.BOTH)]
+        return sorted(legs, key=lambda leg: -abs(route.depths[leg.last] - route.depths[leg.first]))
+
+    def _follows_objects(self) -> bool:
+        """Tell whether the route says where nearly every object was."""
+        seconds, times = self._objects["seconds"], self._route.times
+        if self._sample.track:
+            step = float(np.diff(times).min(initial=TRACK_STEP_SECONDS))
+            is_stray = ~seconds.between(times[0] - step, times[-1] + step)
+        else:  # Objects far apart may share a time, as when an archive gives them all that of their cast.
+            depths = self._objects.groupby("seconds")["depth_m"]
+            is_stray = seconds.isna() | (depths.transform("max") - depths.transform("min") > MIN_CAST_M)
+        return bool(is_stray.sum() <= MAX_STRAY_SHARE * len(is_stray))
 
     def _stretches(self) -> Iterator[Stretch]:
-        sample, times, depths = self._sample, self._times, self._track
+        sample, route = self._sample, self._route
         for top, bottom, millilitres in sample.depth_volumes:
             yield Stretch(top, bottom, np.nan, np.nan, millilitres)
-        if sample.ml_per_metre and self._legs is None and len(self._depths):
-            top, bottom = _lengthened(self._depths).clip(0)[[0, -1]]
+        depths = np.unique(self._objects["depth_m"].dropna())
+        if sample.ml_per_metre and not self._legs and len(depths):
+            top, bottom = lengthened(depths).clip(0)[[0, -1]]
             yield Stretch(top, bottom, np.nan, np.nan, sample.ml_per_metre * (bottom - top))
-        for first, last in self._legs or ():
-            # Only the metres that are gained count: swell takes an instrument through the same water again.
-            furthest = np.maximum if depths[last] > depths[first] else np.minimum
-            way = depths[first : last + 1]
-            way = furthest.accumulate(way) if sample.ml_per_metre else way
-            for (start, end), ends in zip(pairwise(times[first : last + 1]), pairwise(way), strict=True):
+        for first, last, direction in self._legs:
+            way = route.depths[first : last + 1]
+            if sample.ml_per_metre:  # Only metres gained count: swell takes it through the same water again.
+                way = (np.maximum if direction == Direction.DOWN else np.minimum).accumulate(way)
+            steps = zip(pairwise(route.times[first : last + 1]), pairwise(way), strict=True)
+            for (start, end), ends in compress(steps, ~route.pauses[first:last]):
                 by_length = sample.ml_per_metre * abs(ends[1] - ends[0]) if sample.ml_per_metre else 0
                 by_time = (sample.ml_per_second or 0) * (end - start)
                 yield Stretch(min(ends), max(ends), start, end, by_length + by_time)
-
-
-def _lengthened(values: Floats) -> Floats:
-    """Add half a step at each end, for the water before the first object and after the last."""
-    if len(values) < 2:
-        return values
-    step = np.abs(np.diff(values)).mean() / 2
-    before, after = np.sign(values[1] - values[0]) * step, np.sign(values[-1] - values[-2]) * step
-    return np.concatenate([[values[0] - before], values[1:-1], [values[-1] + after]])
-
-
-def _legs(depths: Floats) -> Iterator[tuple[int, int]]:
-    """Yield the first and last point of each way down or up, without the time spent hanging at its ends."""
-    for first, last in pairwise(_turns(depths.tolist())):
-        way = depths[first : last + 1]
-        has_left = np.abs(way - way[0]) > HEAVE_M
-        is_short_of_end = np.abs(way - way[-1]) > HEAVE_M
-        sets_off, arrives = int(has_left.argmax()) - 1, len(way) - int(is_short_of_end[::-1].argmax())
-        onward = np.diff(way) * np.sign(way[-1] - way[0]) > 0
-        while sets_off > 0 and onward[sets_off - 1]:
-            sets_off -= 1
-        while arrives < len(onward) and onward[arrives]:
-            arrives += 1
-        yield first + sets_off, first + arrives
-
-
-def _turns(depths: list[float]) -> list[int]:
-    """Give the points at which an instrument set off, turned round, or stopped."""
-    turns: list[int] = []
-    shallowest = deepest = 0
-    is_sinking = None
-    for at, depth in enumerate(depths):
-        shallowest = at if depth < depths[shallowest] else shallowest
-        deepest = at if depth > depths[deepest] else deepest
-        if is_sinking is not True and depth - depths[shallowest] > REVERSAL_M:
-            turns.append(shallowest)
-            is_sinking, deepest = True, at
-        elif is_sinking is not False and depths[deepest] - depth > REVERSAL_M:
-            turns.append(deepest)
-            is_sinking, shallowest = False, at
-    return [*turns, deepest if is_sinking else shallowest] if turns else []
 
 
 class Casts:
@@ -236,8 +223,8 @@ class Casts:
         """Say how many objects `select` has left out."""
         if left_out := +self._left_out:
             log.warning(
-                "%s left out, from %s such as %r: the instrument was then at rest, or on the way that "
-                "it does not sample. A column direction in the samples says which way it does.",
+                "%s left out, from %s such as %r: the instrument was then at rest, out of the water, "
+                "in a gap of its telemetry, or on another way than the samples' direction or its usual one.",
                 counted(left_out.total(), "object is", "objects are"),
                 counted(len(left_out), "cast"),
                 next(iter(left_out)),

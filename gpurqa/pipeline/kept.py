@@ -24,7 +24,7 @@ def kept_fields(
         rows = [item.own for item in shard.items() if item.own]
         for (name, as_text), cells in zip(wanted.items(), zip(*rows, strict=True), strict=False):
             if filled := [cell for cell in cells if not values.is_blank(cell)]:
-                kind = pa.float64() if not as_text and all(map(_is_number, filled)) else pa.string()
+                kind = pa.float64() if not as_text and _are_numbers(filled) else pa.string()
                 fields.setdefault(KEPT + name, pa.field(KEPT + name, kind))
         if all(KEPT + name in fields for name in wanted):
             break
@@ -47,7 +47,7 @@ def kept_columns(items: Sequence[Item], wanted: Iterable[str], schema: pa.Schema
             columns[KEPT + name] = pa.array([cell or None for cell in cells], kind)
             continue
         try:
-            columns[KEPT + name] = pa.array([values.number(cell, no_thousands=True) for cell in cells], kind)
+            columns[KEPT + name] = pa.array(_numbers(cells), kind)
         except ValueError:
             raise GpurqaError(
                 f"the column {name!r} began with numbers, and goes on with text; "
@@ -56,8 +56,14 @@ def kept_columns(items: Sequence[Item], wanted: Iterable[str], schema: pa.Schema
     return columns
 
 
-def _is_number(cell: str) -> bool:
+def _numbers(cells: Sequence[str]) -> list[float | None]:
+    mark = values.decimal_mark(cells) or (None if any("," in cell for cell in cells) else ".")
+    return [values.number(cell, mark) for cell in cells]
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
     try:
-        return values.number(cell, no_thousands=True) is not None and not _LEADING_ZERO.match(cell)
+        _numbers(cells)
     except ValueError:
         return False
+    return not any(map(_LEADING_ZERO.match, cells))

@@ -91,25 +91,33 @@ def acquisition(texts: Sequence[str], table: TableContext) -> Acquisition:
     if not name and not cells.texts:
         return Acquisition(None, instrument.unknown_depths, enlargement)
     name = name or part or table.source.rpartition("/")[2][:-4]
-    sample, rename = instrument.sample(name, cells, table.source), table.place.sample_name
-    measures = sample.subsample_fraction, sample.pixel_size_um
-    if instrument is ZOOSCAN or sample.subsample_fraction or "subsample_fraction" in dict(sample.impossible):
-        net = rename(name, ("a net", _tow(cells)), part)
-        sieve = rename(f"{net}/{'' if part == name else part}", (measures, sample.impossible))
-        sample = replace(sample, name=net, size_fraction=sieve.removeprefix(f"{net}/").strip() or None)
-    else:
-        sample = replace(
-            sample, name=rename(name, (part if sample.volume_ml else "", sample.volume_ml, measures), part)
-        )
-    return Acquisition(sample, instrument.unknown_depths, enlargement)
+    sample = instrument.sample(name, cells, table.source)
+    is_net = (
+        instrument is ZOOSCAN or sample.subsample_fraction or "subsample_fraction" in dict(sample.impossible)
+    )
+    named = _as_size_fraction if is_net else _as_own_sample
+    return Acquisition(named(sample, part, table.place), instrument.unknown_depths, enlargement)
 
 
-def _tow(cells: Cells) -> object:
-    """Give what tells two nets of one name apart."""
-    text = cells.texts.get("sample_tot_vol", "")
-    with suppress(ValueError):
-        return number(text, no_thousands=True)
-    return text
+class _Net(NamedTuple):
+    """What tells two nets of one name apart."""
+
+    tow_ml: float | None
+
+
+def _as_size_fraction(sample: Sample, part: str, place: Place) -> Sample:
+    net, earlier = _Net(sample.volume_ml or sample.tow_ml), place.findings.samples.get(sample.name)
+    if isinstance(earlier, _Net) and not (earlier.tow_ml and net.tow_ml):
+        net = earlier  # An unknown volume does not make it another net.
+    name = place.sample_name(sample.name, net, part)
+    scan = sample.subsample_fraction, sample.pixel_size_um, sample.impossible
+    sieve = place.sample_name(f"{name}/{'' if part == sample.name else part}", scan)
+    return replace(sample, name=name, size_fraction=sieve.removeprefix(f"{name}/").strip() or None)
+
+
+def _as_own_sample(sample: Sample, part: str, place: Place) -> Sample:
+    identity = part if sample.volume_ml else "", sample.volume_ml, sample.pixel_size_um
+    return replace(sample, name=place.sample_name(sample.name, identity, part))
 
 
 def describe(

@@ -105,8 +105,7 @@ class Runs(Format):
         calibrations = {particle.calibration for particle in particles} - {""}
         if len(calibrations) > 1:
             raise GpurqaError("its particles differ in cal_const, so it is not the list of one run")
-        cells = Cells(dict.fromkeys(["cal_const"] if calibrations else [], min(calibrations, default="")))
-        cells = replace(cells, mark="," if "," in cells.texts.get("cal_const", "") else ".")
+        cells = Cells({"cal_const": calibrations.pop().replace(",", ".")} if calibrations else {})
         instrument = replace(
             flowcam.FLOWCAM, water=lambda _: flowcam.water_of_run(summary, context, len(particles))
         )

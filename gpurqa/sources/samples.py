@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import compress
 from typing import TypeAlias
 
 import cv2
@@ -11,6 +12,10 @@ import numpy as np
 MAX_DEPTH_M = 11_000
 TRACK_TOLERANCE_M = 0.1
 """A track keeps only the points that it needs to stay this near to the recorded depths."""
+TRACK_STEP_SECONDS = 20
+"""It also keeps a point this often, so that a longer step is a gap in the record."""
+SPIKE_M, SPIKE_STEPS = 5, 3
+"""A depth is a faulty reading if it lies this far, and so many usual steps, beyond both its neighbours."""
 
 Track: TypeAlias = tuple[tuple[float, float], ...]
 """Where an instrument was: seconds since 1970 and a depth in metres, in order of time."""
@@ -54,8 +59,11 @@ class Sample:
     """How its volume was found, or why it has none."""
     pixel_note: str | None = field(default=None, compare=False)
     """The same for its pixel size."""
-    is_concentrate: bool = False
-    """Whether a little of a catch was imaged. Its source's volume is then the water that this stands for."""
+    is_subsampled: bool = False
+    """Whether only part of a catch was imaged, though the source gives no `subsample_fraction`. Any volume
+    that it gives is then the water that this part stands for."""
+    tow_ml: float | None = None
+    """The water of the whole catch, which becomes the volume once the user gives the subsample."""
     impossible: tuple[tuple[str, str], ...] = ()
     """Each quantity that its source gives a value which cannot be true, and why. The user must replace it."""
     depth_volumes: DepthVolumes = ()
@@ -94,14 +102,30 @@ class Sample:
         names = [*known, *(_WATER if newer.has_volume else ())]
         names += ["pixel_note"] if newer.pixel_size_um else []
         impossible = tuple((name, reason) for name, reason in self.impossible if name not in names)
-        return replace(self, impossible=impossible, **{name: getattr(newer, name) for name in names})
+        # One haul may be in several folders.
+        track = tuple(sorted((dict(self.track) | dict(newer.track)).items())) if newer.track else self.track
+        sample = replace(
+            self, impossible=impossible, track=track, **{name: getattr(newer, name) for name in names}
+        )
+        if sample.tow_ml and sample.subsample_fraction and not sample.has_volume:
+            return replace(
+                sample, volume_ml=sample.tow_ml, volume_note="that of the tow, with the subsample given"
+            )
+        return sample
 
 
 def thinned_track(points: Sequence[tuple[float, float]]) -> Track:
-    """Keep the corners of a record of times and depths."""
+    """Keep the corners of a record of times and depths, without its spikes."""
     if len(points) < 3:
         return tuple(points)
+    steps = np.diff([depth for _, depth in points])
+    least = max(SPIKE_M, SPIKE_STEPS * float(np.median(np.abs(steps))))
+    is_spike = (steps[:-1] * steps[1:] < 0) & (np.minimum(np.abs(steps[:-1]), np.abs(steps[1:])) > least)
+    points = list(compress(points, ~np.pad(is_spike, 1)))
     from_start = (np.array(points) - (points[0][0], 0)).astype(np.float32)
     corners = cv2.approxPolyDP(from_start, TRACK_TOLERANCE_M, closed=False)
-    kept = np.searchsorted(from_start[:, 0], corners[:, 0, 0])
-    return tuple(points[at] for at in kept)
+    seconds = from_start[:, 0]
+    is_kept = np.isin(seconds, corners[:, 0, 0])
+    is_kept[1:] |= np.diff(seconds // TRACK_STEP_SECONDS) > 0
+    is_kept[:-1] |= np.diff(seconds) > TRACK_STEP_SECONDS
+    return tuple(compress(points, is_kept))

@@ -132,16 +132,12 @@ class Annotations:
         """Give a sample with what the user says of it, which replaces what its source says."""
         if self.pixel_size:
             sample = sample.updated(Sample(sample.name, pixel_size_um=self.pixel_size, pixel_note="as given"))
+        given = Sample(sample.name)
         for key in self._keys_of(sample):
-            sample = sample.updated(self.samples[key])
-        is_given = any(self.samples[key].has_volume for key in self._keys_of(sample))
-        if sample.is_concentrate and is_given and not sample.subsample_fraction:
-            raise GpurqaError(
-                f"only a little of the catch of {sample.name!r} was imaged, so its volume in the samples "
-                "needs a subsample_fraction: the millilitres imaged over those of the whole catch, or 1 "
-                "if the volume allows for that"
-            )
-        return sample
+            given = given.updated(self.samples[key])
+        if sample.is_subsampled and not sample.subsample_fraction:
+            _check_subsampled(sample, given)
+        return sample.updated(given)
 
     def pixel_sizes(self, rows: Chunk, samples: Sequence[Sample]) -> pa.Array:
         """Give the pixel size of rows that have been annotated."""
@@ -324,6 +320,20 @@ class Annotations:
         used = {key for sample in samples for key in self._keys_of(sample)}
         if unused := [key for key in self.samples if key not in used]:
             log.warning("Nothing matches %s of the samples: %s.", counted(len(unused), "row"), some(unused))
+
+
+def _check_subsampled(sample: Sample, given: Sample) -> None:
+    """Refuse a volume or a subsample that would be taken with another that it does not belong to."""
+    if given.has_volume and not given.subsample_fraction:
+        raise GpurqaError(
+            f"only part of the catch of {sample.name!r} was imaged, so its volume in the samples needs a "
+            "subsample_fraction: the part that was imaged, or 1 if the volume allows for that"
+        )
+    if given.subsample_fraction and sample.has_volume and not given.has_volume:
+        raise GpurqaError(
+            f"the volume of {sample.name!r} already allows for the part of its catch that was imaged; "
+            "leave its subsample_fraction out of the samples, or give the volume of its tow too"
+        )
 
 
 def match_id(item_id: str, labels: NameMap[str]) -> str | None:

@@ -32,6 +32,7 @@ def as_ranges(data: bytes) -> pd.DataFrame | None:
     depth = next((at for at, title in enumerate(others) if title.startswith("depth_m")), None)
     if depth is None or not any(title.startswith("rawfilename") for title in others):
         return None
+    is_zoo = any(title.endswith("_m_3") for title in others)  # Its concentrations are by the cubic metre.
     volumes: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
     profile = ""
     for line, (volume, name, *cells) in table:
@@ -45,15 +46,20 @@ def as_ranges(data: bytes) -> pd.DataFrame | None:
     rows = [
         (profile, *ends, litres)
         for profile, own in volumes.items()
-        for ends, (_, litres) in zip(_bins(profile, [middle for middle, _ in own]), own, strict=True)
+        for ends, (_, litres) in zip(_bins(profile, [middle for middle, _ in own], is_zoo), own, strict=True)
     ]
     return pd.DataFrame(rows, columns=["sample", "depth_from_m", "depth_to_m", "volume_l"])
 
 
-def _bins(profile: str, middles: list[float]) -> list[tuple[float, float]]:
+def _bins(profile: str, middles: list[float], is_zoo: bool) -> list[tuple[float, float]]:
     """Give the bins that have these middles. Rows may be missing, so neighbours say nothing of widths."""
     are_narrow = all(middle % BIN_M == BIN_M / 2 for middle in middles)
-    if all(middle in _WIDE_BINS for middle in middles) and (len(middles) > 1 or not are_narrow):
+    are_wide = all(middle in _WIDE_BINS for middle in middles)
+    if are_wide and are_narrow and len(middles) == 1 and is_zoo:
+        raise GpurqaError(
+            f"the one row of {profile!r} does not show how wide its bin is; give the PAR export"
+        )
+    if are_wide and (len(middles) > 1 or not are_narrow):
         return [_WIDE_BINS[middle] for middle in middles]
     if not are_narrow:
         raise GpurqaError(

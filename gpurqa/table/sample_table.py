@@ -108,6 +108,7 @@ _CONTEXT = re.compile(
 """Titles of numbers that no count or size depends on."""
 _ROW_NUMBERS = ("", "x", "unnamed_0", "index", "row", "no", "nr")  # as R, pandas and people title them
 
+_KINDS_OF_TOW = ("oblique", "vertical", "horizontal")
 _WAYS = {
     Direction.DOWN: "down|downward|descent|descending|d",
     Direction.UP: "up|upward|ascent|ascending|u",
@@ -196,8 +197,8 @@ def _of_rows(rows: Sequence[_Row]) -> Sample:
     if not wet and 0 in volumes.values():
         raise GpurqaError(f"line {rows[0].line}: the volume must be above 0")
     # One range may be that of a net, whose objects have no depths of their own.
-    [(depths, volume)] = volumes.items()
-    return replace(sample, volume_ml=volume or None, depth_m=sum(depths) / 2)
+    [(depths, volume)], stated = volumes.items(), rows[0].sample.depth_m
+    return replace(sample, volume_ml=volume or None, depth_m=sum(depths) / 2 if stated is None else stated)
 
 
 def _differ(first: Sample, second: Sample, name: str) -> bool:
@@ -277,7 +278,7 @@ def _row(line: int, cells: list[str], mark: str | None) -> _Row:
 
 
 def _direction(text: str) -> str | None:
-    if values.is_blank(text):
+    if values.is_blank(text) or column_key(text) in _KINDS_OF_TOW:
         return None
     for direction, spellings in _WAYS.items():
         if re.fullmatch(f"({spellings})_?(cast)?", column_key(text)):

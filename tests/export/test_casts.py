@@ -26,7 +26,11 @@ def there_and_back(**described):
     return cast(depths, [*down, *np.linspace(31, 129, 50), *(130 + 2 * up)], **described)
 
 
-TRACK = tuple((START + second, depth) for second, depth in [(0, 0), (30, 30), (130, 30), (190, 0)])
+def recorded(seconds, depths):
+    return thinned_track(list(zip(START + np.asarray(seconds, float), map(float, depths), strict=True)))
+
+
+TRACK = recorded(range(191), np.interp(range(191), [0, 30, 130, 190], [0, 30, 30, 0]))
 
 
 def profile(rows, samples, **options):
@@ -111,7 +115,41 @@ def test_swell_and_a_soak_add_no_water_that_was_not_seen():
     track = thinned_track(list(zip(START + seconds, depths.clip(0), strict=True)))
     rows = cast([50], [140], instrument="UVP5", track=track)
     litres = gpurqa.export(rows, by="depth", samples={"c": {"volume_l_per_m": 1}})["volume_l"]
-    assert litres[:9].tolist() == pytest.approx([20, 20, *[10] * 7], abs=0.2)
+    assert litres[1:9].tolist() == pytest.approx([20, *[10] * 7], abs=0.2)
+    assert 15 < litres[0] <= 20  # The first few metres of heaving are taken for hanging at the surface.
+
+
+@pytest.mark.parametrize("trouble", ["heavy swell", "a faulty reading"])
+def test_trouble_on_the_way_adds_no_water(trouble):
+    seconds = np.arange(0, 500.0)
+    depths = np.interp(seconds, [0, 100, 200, 250, 370, 420], [0, 100, 100, 50, 50, 0])
+    if trouble == "heavy swell":
+        depths += 3 * np.sin(seconds * 0.6) * ((depths == 100) | (depths == 50))
+    else:
+        depths[225] = 0
+    rows = cast([25], [395], instrument="LOKI", track=recorded(seconds, depths))
+    litres = gpurqa.export(rows, by="depth", samples={"c": {"volume_l_per_m": 1}})["volume_l"]
+    assert litres[:9].tolist() == pytest.approx([10] * 9, abs=0.2)
+
+
+def test_a_gap_in_the_telemetry_has_no_water():
+    seconds = np.array([*range(101), *range(300, 401)])
+    rows = cast([350, 300, 50], [50, 150, 350], instrument="LOKI", track=recorded(seconds, 400 - seconds))
+    assert profile(rows, {"volume_l_per_m": 1}, bin=100) == pytest.approx({0: 0.01, 300: 0.01})
+
+
+def test_ranges_are_for_one_pass_without_the_soak():
+    depths = [*np.arange(0.5, 20), *np.arange(19.25, 0, -1), *np.arange(0.5, 100)]
+    rows = cast(depths, range(len(depths)), instrument="UVP5")
+    rows.loc[30, "time"] = pd.NaT
+    found = profile(rows, {"depth_from_m": 0, "depth_to_m": 100, "volume_l": 100}, bin=20)
+    assert list(found.values()) == pytest.approx([1] * 5, abs=0.06)
+
+
+def test_a_mooring_counts_all_its_time_in_the_water():
+    rows = cast(np.minimum(np.arange(1, 201), 15), np.arange(200), instrument="UVP6")
+    counts = gpurqa.export(rows, samples={"c": {"volume_l_per_s": 1, "direction": "both"}})
+    assert counts[["count", "per_litre"]].to_numpy().tolist() == [[200, 1]]
 
 
 def test_a_volume_for_each_second_gives_a_time_series():
@@ -123,7 +161,18 @@ def test_a_volume_for_each_second_gives_a_time_series():
 @pytest.mark.parametrize(
     ("rows", "described", "reason"),
     [
-        (cast([1, 20, 30]), {"volume_l_per_s": 1}, "lack the depths or times"),
+        (cast([1, 20, 30]), {"volume_l_per_s": 1}, "times are missing"),
+        (cast([5]), {"volume_l_per_m": 1}, "lack the depths or times"),
+        (
+            cast([*range(90), *range(90, 0, -1)], np.arange(180) // 60, instrument="UVP5"),
+            {"volume_l_per_m": 1},
+            "too coarse",
+        ),
+        (
+            cast([10, 30, 30], [10, 90, 99], instrument="LOKI", track=recorded(range(31), range(31))),
+            {"volume_l_per_m": 1},
+            "does not cover",
+        ),
         (cast([1, 20, np.nan]), {"volume_l_per_m": 1}, "have no depth"),
         (cast([1, 2, 3], [0, 1, 9000]), {"volume_l_per_s": 1}, "long pauses"),
     ],

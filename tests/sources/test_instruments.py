@@ -59,7 +59,7 @@ def extracted(source, **options):
         (FLOWCAM, 2.5),
         (FLOWCAM | {"process_nb_images": 100, "acq_raw_image_total": 400}, 0.625),
         (FLOWCAM | {"sample_volconc": 250, "sample_initial_col_vol_m3": 2}, 20_000),
-        (FLOWCAM | {"sample_volconc": 250, "sample_comment_or_volume": "no"}, None),
+        (FLOWCAM | {"sample_volconc": 250, "sample_comment_or_volume": 2019}, None),
         ({"acq_instrument": "IFCB 134", "acq_volume_sampled": 4.5}, 4.5),
         ({"acq_instrument": "UVP5HD", "acq_volimage": 1.13}, None),
     ],
@@ -106,11 +106,24 @@ def test_a_tows_volume_is_not_taken_for_the_water_that_was_imaged(tmp_path):
     )
 
 
-def test_size_fractions_add_up_unless_one_is_unknown(tmp_path):
+def test_a_subsample_is_never_applied_twice_or_left_out(tmp_path):
+    net = extracted(write(tmp_path / "net", archive(NET | TOW))).assign(predicted="egg")
+    with pytest.raises(gpurqa.GpurqaError, match="already allows"):
+        gpurqa.export(net, samples={"s": {"fraction": 0.005}})
+    scan = extracted(write(tmp_path / "scan", archive(SCAN | {"acq_sub_part": 99999}))).assign(
+        predicted="egg"
+    )
+    with pytest.raises(gpurqa.GpurqaError, match="needs a subsample_fraction"):
+        gpurqa.export(scan, samples={"s": {"volume_m3": 12}})
+    assert gpurqa.export(scan, samples={"s": {"fraction": "1/8"}})["per_litre"].item() == 8 / 12_000
+
+
+@pytest.mark.parametrize("unknown", [{"acq_sub_part": ""}, {"sample_tot_vol": 99999}])
+def test_size_fractions_add_up_unless_one_is_unknown(tmp_path, unknown):
     for name, parts in (("d1", 2), ("d2", 64)):
         write(tmp_path, archive(SCAN | {"acq_id": name, "acq_sub_part": parts}, 3, f"ecotaxa_{name}.tsv"))
     assert gpurqa.export(extracted(tmp_path).assign(predicted="egg"))["per_litre"].item() == 198 / 12_000
-    write(tmp_path, archive(SCAN | {"acq_id": "d2", "acq_sub_part": ""}, 3, "ecotaxa_d2.tsv"))
+    write(tmp_path, archive(SCAN | {"acq_id": "d2"} | unknown, 3, "ecotaxa_d2.tsv"))
     assert gpurqa.export(extracted(tmp_path).assign(predicted="egg"))["per_litre"].isna().tolist() == [True]
 
 
@@ -208,7 +221,10 @@ def test_the_summary_says_what_was_found_and_what_to_confirm(tmp_path):
 
 
 def test_an_instruments_own_columns_are_kept_and_are_no_features(tmp_path):
-    source = write(tmp_path / "in", archive(SCAN | {"object_%area": "1,5", "sample_station": "007"}, 2))
+    source = write(
+        tmp_path / "in",
+        archive(SCAN | {"object_%area": "1,5", "object_n": "2,150", "sample_station": "007"}, 2),
+    )
     table = extracted(
         source, keep="Object_%Area, sample_station, sample_tot_vol", output=tmp_path / "t.parquet"
     )
@@ -220,6 +236,7 @@ def test_an_instruments_own_columns_are_kept_and_are_no_features(tmp_path):
     }
     assert gpurqa.open_table(table).feature_columns == gpurqa.open_table(extracted(source)).feature_columns
     assert extracted(source, keep=["sample_tot_vol:text"])["instrument_sample_tot_vol"].tolist() == ["12"] * 2
+    assert extracted(source, keep="object_n")["instrument_object_n"].tolist() == ["2,150"] * 2
     with pytest.raises(gpurqa.GpurqaError, match="leaves out"):
         extracted(source, output=tmp_path / "t.parquet")
     with pytest.raises(gpurqa.GpurqaError, match="'object_typo', which no object"):

@@ -28,7 +28,9 @@ def test_only_a_projects_vignettes_are_objects(source, has_table):
     assert list(listing) and listing.findings.passed_over.total() == len(NO_OBJECTS) + 1
 
 
-@pytest.mark.parametrize("name", ["Zooscan_p/Zooscan_back", "Zooscan_p/Zooscan_scan/_raw", *NO_OBJECTS[:3]])
+@pytest.mark.parametrize(
+    "name", ["Zooscan_p/Zooscan_back", "Zooscan_p/Zooscan_scan/_raw", NO_OBJECTS[0], NO_OBJECTS[2]]
+)
 def test_scans_and_backgrounds_alone_are_refused(tmp_path, name):
     with pytest.raises(gpurqa.GpurqaError, match="Passed over: scans, backgrounds"):
         rows(write(tmp_path, PROJECT) / name)
@@ -47,6 +49,12 @@ def test_a_uvps_project(tmp_path):
         "results/plot.png",
         "work/c1/c1_1.jpg",
     ]
-    assert [(row.id, row.label) for row in rows(write(tmp_path, dict.fromkeys(names, flat())))] == [
-        (names[-1], None)
-    ]
+    assert [
+        (row.id, row.label)
+        for row in rows(write(tmp_path, {f"uvp5_sn201_p/{name}": flat() for name in names}))
+    ] == [(f"uvp5_sn201_p/{names[-1]}", None)]
+
+
+def test_ordinary_folders_of_like_names_are_read(tmp_path):
+    names = ["ZooScan_results/egg/x_out1.tif", "config/1.png", "meta/1.png", "raw/1.png", "work/1.png"]
+    assert sorted(row.id for row in rows(write(tmp_path, dict.fromkeys(names, flat())))) == names

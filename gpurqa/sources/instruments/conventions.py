@@ -27,6 +27,8 @@ class Water(NamedTuple):
     volume_ml: float | None
     note: str
     """How the volume was found, or why there is none."""
+    tow_ml: float | None = None
+    """The water of the whole catch, if nothing says how much of that was imaged."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,8 @@ class Instrument:
     """Columns that no other instrument fills, for tables that name none."""
     fraction: Callable[[Cells], float | None] = lambda _: None
     """The part of the catch that was imaged, where one catch is imaged in several size fractions."""
-    is_concentrate: Callable[[Cells], bool] = lambda _: False
-    """Whether a sample is a few millilitres of a catch."""
+    is_subsampled: Callable[[Cells], bool] = lambda _: False
+    """Whether only part of a catch was imaged, though `fraction` does not say so."""
     direction: Direction | None = None
     """The way on which it samples in a cast."""
     unknown_depths: tuple[float, ...] = UNKNOWN_CODES
@@ -110,7 +112,9 @@ class Instrument:
                 impossible.append((quantity, f"{source}: {reason}"))
                 return otherwise
 
-        volume, volume_note = read("volume_ml", self.water, Water(None, "its source gives an impossible one"))
+        volume, volume_note, tow_ml = read(
+            "volume_ml", self.water, Water(None, "its source gives an impossible one")
+        )
         pixel_size, pixel_note = read("pixel_size_um", self._pixel_size, _NO_PIXEL_SIZE)
         return Sample(
             name,
@@ -120,7 +124,8 @@ class Instrument:
             instrument=self.name,
             volume_note=volume_note,
             pixel_note=pixel_note,
-            is_concentrate=self.is_concentrate(cells),
+            is_subsampled=self.is_subsampled(cells),
+            tow_ml=tow_ml,
             impossible=tuple(impossible),
         )
 

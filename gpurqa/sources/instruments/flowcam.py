@@ -1,7 +1,6 @@
 """FlowCam: the water of a run, from the files beside its list or from a table of ZooProcess."""
 
 import re
-from contextlib import suppress
 
 from gpurqa.sources.instruments.conventions import ML_PER_M3, Cells, Impossible, Instrument, Water
 from gpurqa.sources.values import decimal_mark
@@ -18,6 +17,8 @@ _SETTING = re.compile(r'^[ \t"]*([A-Za-z][\w ]*?)"? *[:=,][ \t"]*([-\d][^\r\n"]*
 
 def water_of_run(summary: str, context: str, particles: int) -> Water:
     """Give the water that was imaged, from the text of a run's summary and of its .ctx file."""
+    if summary.lower().count(_VOLUMES[0]) > 1:
+        return Water(None, "the summary is that of several runs")
     texts = {key.lower(): text.strip(" \t,") for key, text in _SETTING.findall(f"{context}\n{summary}")}
     cells = Cells(texts, decimal_mark(texts.get(key, "").removesuffix("ml") for key in _VOLUMES))
     counted = cells.amount("particle count", most=MAX_COUNT, unknown=()) or 0
@@ -46,20 +47,17 @@ def water(cells: Cells) -> Water:
         imaged, formula = imaged * processed / taken, f"{formula} × process_nb_images / acq_raw_image_total"
     concentrate = cells.amount(*_CONCENTRATE, most=MAX_IMAGED_ML, unit="ml")
     collected_m3 = cells.amount("sample_initial_col_vol_m3", most=MAX_COLLECTED_M3)
-    collected, column = collected_m3 and collected_m3 * ML_PER_M3, "sample_initial_col_vol_m3"
-    if concentrate and not collected:
-        with suppress(Impossible):  # It is as often a comment.
-            column = "sample_comment_or_volume"
-            collected = cells.amount(column, most=MAX_COLLECTED_M3 * ML_PER_M3, unit="ml")
+    collected = collected_m3 and collected_m3 * ML_PER_M3
     if not concentrate and not collected:
         return Water(imaged, formula)
     if not concentrate or not collected:
         return Water(None, "it is a concentrate, and needs both sample_volconc and sample_initial_col_vol_m3")
     if collected < concentrate:
-        raise Impossible(
-            f"{column} gives {collected:g} ml, which is less than the {concentrate:g} ml kept of it"
-        )
-    return Water(imaged * collected / concentrate, f"{formula} × {column} / {cells.first(*_CONCENTRATE)}")
+        raise Impossible(f"sample_initial_col_vol_m3 is less than the {concentrate:g} ml kept of it")
+    return Water(
+        imaged * collected / concentrate,
+        f"{formula} × sample_initial_col_vol_m3 / {cells.first(*_CONCENTRATE)}",
+    )
 
 
 FLOWCAM = Instrument(
@@ -69,9 +67,9 @@ FLOWCAM = Instrument(
     pixel_columns=("process_pixel", "cal_const"),
     columns=(
         *("acq_fluid_volume_imaged", "process_nb_images", "acq_raw_image_total"),
-        *(*_CONCENTRATE, "sample_initial_col_vol_m3", "sample_comment_or_volume"),
+        *(*_CONCENTRATE, "sample_initial_col_vol_m3"),
     ),
     telling_columns=("acq_fluid_volume_imaged",),
     water=water,
-    is_concentrate=lambda cells: cells.has_amount(*_CONCENTRATE, "sample_initial_col_vol_m3"),
+    is_subsampled=lambda cells: cells.has_amount(*_CONCENTRATE, "sample_initial_col_vol_m3"),
 )

@@ -36,7 +36,7 @@ class Header:
     def __init__(self, data: bytes) -> None:
         found = re.findall(r"(\w+) *: *([^\r\n]*)", data.decode("latin-1").lower())
         self.texts = {key: text.strip() for key, text in found}
-        self.kind = self.texts.get("runtype", self.texts.get("sampletype", ""))
+        self._kinds = self.texts.get("runtype", ""), self.texts.get("sampletype", "")
 
     def number(self, *keys: str) -> float | None:
         """Read the first of these that is there, if it is a number."""
@@ -52,7 +52,7 @@ class Header:
     @property
     def is_beads(self) -> bool:
         """Whether the run was of calibration beads."""
-        return "bead" in self.kind
+        return any("bead" in kind for kind in self._kinds)
 
     @property
     def speed(self) -> float:
@@ -63,7 +63,7 @@ class Header:
     @property
     def syringe_ml(self) -> float:
         """The water that was drawn."""
-        keys = ["altsyringesamplevolume"] if self.kind == "alt" else []
+        keys = ["altsyringesamplevolume"] if "alt" in self._kinds else []
         return self.number(*keys, "syringesamplevolume") or SYRINGE_ML
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from gpurqa._core.errors import GpurqaError
+from gpurqa.sources.delimited import column_key
 from gpurqa.sources.instruments import zooscan
 from gpurqa.sources.instruments.conventions import Cells, Instrument, Water
 from gpurqa.sources.instruments.flowcam import FLOWCAM
@@ -66,7 +67,7 @@ UNKNOWN = Instrument(
 def recognise(cells: Cells, has_own_columns: bool) -> Instrument:
     """Tell a sample's instrument by its name, or else by its columns, which may be gpurqa's own."""
     if written := cells.texts.get("acq_instrument"):
-        name = re.sub(r"[^a-z0-9]", "", written.lower())
+        name = column_key(written).replace("_", "")
         named = (each for each in INSTRUMENTS if re.search(each.spelling, name))
         return next(named, replace(UNKNOWN, name=f"{UNKNOWN.name}, {written!r}"))
     if has_own_columns and cells.texts.keys() <= _OWN_COLUMNS:

@@ -15,7 +15,7 @@ _FACTOR = ("sample_concentration_factor", "sample_dilution_factor")
 """The instrument describes both as 2 for a sample that was then concentrated twofold, and 0.5 if diluted."""
 
 
-def is_concentrate(cells: Cells) -> bool:
+def is_subsampled(cells: Cells) -> bool:
     """Tell a catch from plain sea water, such as a bottle's."""
     gear = cells.texts.get(cells.first(*_GEAR) or "", "").lower()
     return "net" in gear or cells.has_amount(*_CONCENTRATE) or (cells.has_amount(*_FILTERED) and not gear)
@@ -39,7 +39,7 @@ def water(cells: Cells) -> Water:
         if factor != 1 and math.isclose(factor, thickening, rel_tol=0.01):
             return Water(None, f"{cells.first(*_FACTOR)} may only repeat {names[0]} / {names[1]}")
         return Water(imaged * factor * thickening, f"{formula} × {names[0]} / {names[1]}")
-    if is_concentrate(cells):
+    if is_subsampled(cells):
         lacking = " and ".join(
             pair[0] for pair, value in ((_FILTERED, filtered), (_CONCENTRATE, concentrate)) if not value
         )
@@ -55,5 +55,5 @@ PLANKTOSCOPE = Instrument(
     columns=("acq_imaged_volume", *_FILTERED, *_CONCENTRATE, *_FACTOR, *_GEAR),
     telling_columns=("acq_imaged_volume",),
     water=water,
-    is_concentrate=is_concentrate,
+    is_subsampled=is_subsampled,
 )

@@ -19,16 +19,22 @@ def fraction(cells: Cells) -> float | None:
     return parts and 1 / parts
 
 
+def lacks_split(cells: Cells) -> bool:
+    """Tell whether it is unknown how much of the catch was scanned."""
+    try:
+        return fraction(cells) is None
+    except Impossible:
+        return True
+
+
 def water(cells: Cells) -> Water:
     """Give the water that went through the net."""
     if not (filtered := cells.amount("sample_tot_vol", most=MAX_TOW_M3, unit="m3")):
         return Water(None, "sample_tot_vol is empty, or a code for unknown")
-    try:
-        is_split_known = fraction(cells) is not None
-    except Impossible:
-        is_split_known = True  # The run stops unless the user gives the fraction.
-    if not is_split_known:
-        return Water(None, "acq_sub_part does not say how much of the catch was scanned")
+    if lacks_split(cells):
+        return Water(
+            None, "acq_sub_part is unknown; give subsample_fraction in `samples=`", filtered * ML_PER_M3
+        )
     return Water(filtered * ML_PER_M3, "sample_tot_vol in m³, of which one part in acq_sub_part was scanned")
 
 
@@ -41,4 +47,5 @@ ZOOSCAN = Instrument(
     telling_columns=("process_particle_pixel_size_mm", "process_particle_pixel_size_um", "acq_sub_part"),
     water=water,
     fraction=fraction,
+    is_subsampled=lacks_split,
 )
