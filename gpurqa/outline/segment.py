@@ -72,7 +72,9 @@ def find_shape(
     elif stats.two_valued and (stats.low < stats.high or picture.colour is None):
         foreground = _other_value(grey, stats, side)
     else:
-        return _shape(image, picture, stats, *find_object(grey, picture.colour, stats, side), side)
+        shape = _shape(image, picture, stats, *find_object(grey, picture.colour, stats, side), side)
+        shape.mask_is_exact = False
+        return shape
     return _shape(image, picture, stats, foreground, trace(foreground), side)
 
 

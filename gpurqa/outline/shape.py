@@ -40,6 +40,8 @@ class Shape:
     centroid: tuple[float, float]
     """(x, y)."""
     touches_border: bool
+    mask_is_exact: bool = True
+    """Whether a mask, a threshold or a two-valued image says what is object. If not, `mask` is generous."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,16 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import cv2
 import numpy as np
 import pyarrow as pa
 
 from gpurqa._core.arrays import Floats
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
-from gpurqa._core.geometry import principal_axes
 from gpurqa.features import catalogue
-from gpurqa.outline import Segmentation, Shape, bits_needed, find_shape
+from gpurqa.outline import Segmentation, Shape, Sizes, bits_needed, find_shape, in_micrometres, measure_sizes
 from gpurqa.sources import Image, Item, Masks, OwnOutput
 from gpurqa.table import SIZES, Chunk, Settings
 
@@ -112,7 +110,7 @@ class Measuring:
         self._held: list[_Held] = []
         self._pixels_held = 0
         self._found: dict[int, dict[str, object]] = {}
-        self._moments: dict[int, tuple[float, float, float, float]] = {}
+        self._sizes: dict[int, Sizes] = {}
         self._blocks: list[tuple[list[int], Floats]] = []
         if self.journal.careful and self.backends.name == "auto":
             self.backends = Backends("cpu")  # It may be the GPU's libraries that crash.
@@ -139,9 +137,9 @@ class Measuring:
         self._flush()
         names = catalogue.columns(self.recipe.settings.features)
         values = np.full((len(SIZES) + len(names), len(self._statuses)), np.nan)
-        if rows := list(self._moments):
+        if rows := list(self._sizes):
             side = pixel_sizes.to_numpy(zero_copy_only=False)[rows]
-            values[: len(SIZES), rows] = _sizes(np.array(list(self._moments.values())), side)
+            values[: len(SIZES), rows] = in_micrometres(list(self._sizes.values()), side).T
         for rows, block in self._blocks:
             values[len(SIZES) :, rows] = block.T
         values[:, [status is not Status.OK for status in self._statuses]] = np.nan
@@ -166,6 +164,8 @@ class Measuring:
         settings = self.recipe.settings
         with self.journal.watching(row):
             shape = self._shape(item.id, item.load())
+            if self.with_sizes:
+                measure_sizes(shape)
             catalogue.measure([shape], settings.features, settings.recurrence, Backends("cpu"))
 
     def _shape(self, name: str, image: Image) -> Shape:
@@ -183,8 +183,7 @@ class Measuring:
             "series": shape.series if self.recipe.keeps_series else None,
         }
         if self.with_sizes:
-            moments = cv2.moments(shape.mask.view(np.uint8), binaryImage=True)
-            self._moments[row] = shape.area, moments["mu20"], moments["mu11"], moments["mu02"]
+            self._sizes[row] = measure_sizes(shape)
         self._held.append(_Held(row, name, shape))
         self._pixels_held += shape.mask.size
 
@@ -246,18 +245,3 @@ class Measuring:
             raise GpurqaError(
                 f"this machine cannot measure even a drawn shape ({error!r}); see `gpurqa doctor`"
             ) from error
-
-
-def _sizes(moments: Floats, pixel_size_um: Floats) -> list[Floats]:
-    """Give the values of `SIZES`, from objects' areas and second central moments in pixels.
-
-    The axes are those of the ellipse with the object's area and the elongation of its second moments.
-    The biovolume is that of this ellipse, turned about its major axis.
-    """
-    area, xx, xy, yy = moments.T
-    along, across, _ = principal_axes(xx / area, xy / area, yy / area)
-    stretch = (along / across) ** 0.25
-    area = area * pixel_size_um**2
-    diameter = 2 * np.sqrt(area / np.pi)
-    major, minor = diameter * stretch, diameter / stretch
-    return [area, major, minor, diameter, np.pi / 6 * major * minor**2]

@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from gpurqa._core.arrays import Bytes
+from gpurqa._core.arrays import Bytes, Floats
 from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.outline import Segmentation
 from gpurqa.pipeline import shape_of
 from gpurqa.report.figures import COLOURS, FAINT, INK, new_figure, short
+from gpurqa.report.size_edges import draw_size_edges, size_edges
 from gpurqa.report.thumbnails import viewable
 from gpurqa.sources import Item, Masks
 
@@ -23,6 +24,7 @@ _SIDE = 320
 _CELL = 1.6  # inches
 _CAPTION = 0.34
 _HEADING = 0.4
+_KEY = "Features are measured within the pink line, and sizes within the blue one."
 _OUTLINE = "#FF2A7F"  # seen on black, white and grey alike
 
 
@@ -37,6 +39,7 @@ class Cell:
     size: tuple[int, int] = (1, 1)
     """The image's width and height, before shrinking."""
     outline: NDArray[np.int32] | None = None
+    size_edges: list[Floats] = field(default_factory=list)
 
 
 def make_cell(item: Item, segmentation: Segmentation, masks: Masks | None) -> Cell:
@@ -46,7 +49,8 @@ def make_cell(item: Item, segmentation: Segmentation, masks: Masks | None) -> Ce
         image = item.load()
         pixels = image.pixels
         cell.picture, cell.size = viewable(pixels, _SIDE), (pixels.shape[1], pixels.shape[0])
-        cell.outline = shape_of(item.id, image, segmentation, masks).outline
+        shape = shape_of(item.id, image, segmentation, masks)
+        cell.outline, cell.size_edges = shape.outline, size_edges(shape)
     except Unmeasurable as error:
         cell.status = error.status
     return cell
@@ -61,7 +65,9 @@ def contact_sheet(cells: Sequence[Cell], total: int) -> Figure:
     statuses = ", ".join(f"{n} {status}" for status, n in Counter(c.status for c in cells).most_common())
     drawn = f", drawn at random from about {total:,}" if total > len(cells) else ""
     heading = f"{len(cells)} objects{drawn}: {statuses}"
-    figure.text(0.08 / width, 1 - 0.26 / height, heading, fontsize=10, color=INK)
+    figure.text(0.08 / width, 1 - 0.21 / height, heading, fontsize=10, color=INK)
+    if any(cell.size_edges for cell in cells):
+        figure.text(0.08 / width, 1 - 0.35 / height, _KEY, fontsize=6.5, color=INK)
     side = _CELL - 0.12
     for place, cell in enumerate(cells):
         row, column = divmod(place, columns)
@@ -77,6 +83,7 @@ def _draw(axes: Axes, cell: Cell) -> None:
     if cell.outline is not None:
         marker = "." if len(cell.outline) == 1 else ""
         axes.plot(*np.vstack([cell.outline, cell.outline[:1]]).T, color=_OUTLINE, lw=0.7, marker=marker)
+    draw_size_edges(axes, cell.size_edges)
     x, y, reach = (width - 1) / 2, (height - 1) / 2, max(width, height) / 2
     axes.set(xlim=(x - reach, x + reach), ylim=(y + reach, y - reach), xticks=[], yticks=[])
     axes.set_facecolor("#F1F3F5")

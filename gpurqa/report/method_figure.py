@@ -14,6 +14,7 @@ from gpurqa._core.errors import GpurqaError
 from gpurqa.outline import Shape
 from gpurqa.recurrence import MEASURES, Batch, Parameters, eye_labels, for_each_batch, gather, measure_series
 from gpurqa.report.figures import COLOURS, FAINT, INK, SEQUENTIAL, new_figure, short, style
+from gpurqa.report.size_edges import draw_size_edges, size_edges
 from gpurqa.report.thumbnails import viewable
 
 MAX_VECTORS = 1500
@@ -82,6 +83,7 @@ def _draw_outline(axes: Axes, shape: Shape) -> None:
     extent = (left - 0.5, left + crop.shape[1] - 0.5, top + crop.shape[0] - 0.5, top - 0.5)
     axes.imshow(viewable(crop, _IMAGE_SIDE), extent=extent)
     _draw_path(axes, np.vstack([shape.outline, shape.outline[:1]]).astype(float))
+    draw_size_edges(axes, size_edges(shape))
     axes.plot(*np.transpose([shape.centroid, shape.outline[0]]), "--", color=COLOURS[5], lw=1)
     axes.plot(*shape.centroid, "o", color=COLOURS[5], mec=INK)
     axes.set(xlim=extent[:2], ylim=extent[2:], anchor="NW")
