@@ -35,10 +35,14 @@ _SLOPE_SCALE = 16
 _GREY_LEVEL = 3 * _SLOPE_SCALE
 """The slope of one grey level a step, on a ray that is three pixels wide."""
 
-_MIN_NOISE = 0.4
+_GRAIN = 3
+"""Noise is measured between pixels this far apart, as enlarging or compressing makes neighbours alike."""
+_MIN_NOISE = 0.5
 """Rounding to whole grey levels makes this much noise even in a clean image."""
 _CLEAR = 5
 """Slopes are smoothed until the object's usual edge is this many times as steep as the noise."""
+_BROAD = 7
+"""They are also smoothed once for each so many steps of its width, which evens an enlargement's ripple."""
 _NOISE_LEFT = (0.5, 0.7, 0.8, 0.85)
 """The share of the noise that outlasts each further smoothing."""
 _SMOOTHING_VARIANCE = 0.5
@@ -49,13 +53,15 @@ _FAINTEST = 0.07
 _FOOT = 0.4
 """A slope ends where it has flattened to this share of its steepest."""
 _DIP = 0.7
-"""It also ends where it steepens anew, after flattening to this share."""
-_LOOK_AHEAD = 8
-"""The steps beyond a slope within which a steeper one can take its place."""
-_FRINGE = 0.12
+"""It also ends where it steepens anew, by twice the noise, after flattening to this share."""
+_FRINGE = 0.25
 """A slope is a fringe if it has less than this share of a later slope in the same direction."""
 _HALO = 0.55
 """A slope is a halo's outer flank if it has less than this share of a slope back, which is the edge."""
+_FRINGE_REACH, _HALO_REACH = 2, 4
+"""How far behind a slope those later ones count, in its own half widths: a soft halo is also a wide one."""
+_MIN_HALO_REACH = 8
+"""In steps."""
 _WALL_SHIFT = 0.5
 """Blur widens a thin wall, whose outer face lies this many deviations of the blur within its slope."""
 _BEHIND_WALL = 3
@@ -63,7 +69,7 @@ _BEHIND_WALL = 3
 
 _SHALLOW = 3.0
 """A ray that goes no deeper than this is not checked against the edges that other rays have found."""
-_NEARBY_RAYS = 32
+_NEARBY_RAYS = 24
 """The rays on either side that a deeper one is checked against."""
 
 
@@ -116,34 +122,33 @@ def move_to_edge(
     The edge only ever moves inwards, and it stays where the grey values show none.
     """
     rays = _cast_rays(outline, normals, mask, grey)
-    least_slope, smoothings = _smooth(rays, _GREY_LEVEL * max(_background_step(grey), _MIN_NOISE))
+    noise, usual_edge, smoothings = _smooth(rays, _GREY_LEVEL * max(_background_step(grey), _MIN_NOISE))
+    least_slope = max(noise, _FAINTEST * usual_edge)
 
     count = len(rays.lengths)
-    places = np.empty(count)
+    insets, has_edge = np.empty(count), np.empty(count, np.bool_)
     found, blurs = 0, 0.0
     for ray in range(count):
-        steps, blur = _find_edge(rays.slopes[ray], rays.lengths[ray], least_slope)
-        places[ray] = (steps - _OUTSIDE) * rays.strides[ray]
-        if not math.isnan(steps):
-            found += 1
+        steps, blur = _find_edge(rays.slopes[ray], rays.lengths[ray], least_slope, usual_edge)
+        insets[ray], has_edge[ray] = 0.0, not math.isnan(steps)
+        if has_edge[ray]:
+            insets[ray] = (steps - _OUTSIDE) * rays.strides[ray] + depths[ray * _RAY_SPACING]
             blurs += blur * rays.strides[ray]
+            found += 1
     if not found:
         return
 
     # On a curve of radius r, a blur of deviation σ draws the slope inwards by σ² / 2r.
     variance = max((blurs / found) ** 2 - smoothings * _SMOOTHING_VARIANCE, 0.0)
     drawn_in = math.pi * variance / (len(outline) * _OUTLINE_STEP)
-    insets = np.empty(count)
+    agreed = np.empty(count)
     for ray in range(count):
-        if math.isnan(places[ray]):
-            insets[ray] = 0.0
-        else:
-            place = _clear_of_other_edges(outline, normals, places, ray)
-            insets[ray] = max(place + depths[ray * _RAY_SPACING] - drawn_in, 0.0)
+        agreed[ray] = max(_median_of_three(insets, ray) - drawn_in, 0.0)
+    for ray in range(count):
+        insets[ray] = _clear_of_other_edges(outline, normals, agreed, has_edge, ray)
 
-    following = _agreed(insets, 0)
     for ray in range(count):
-        own, following = following, _agreed(insets, _wrapped(ray + 1, count))
+        own, following = insets[ray], insets[_wrapped(ray + 1, count)]
         first = ray * _RAY_SPACING
         for i in range(first, min(first + _RAY_SPACING, len(outline))):
             depths[i] -= own + (following - own) * (i - first) / _RAY_SPACING
@@ -171,7 +176,7 @@ def _cast_rays(outline: NDArray[np.int32], normals: Floats, mask: Flags, grey: P
         at = y * width + x - outwards * forward
         for k in range(_OUTSIDE):
             slopes[ray, k] = 0  # The steps that lie beyond the frame keep this.
-        before, length = 0, _OUTSIDE - outwards
+        before, length = np.int64(0), _OUTSIDE - outwards
         for step in range(-outwards, inwards + 1):
             if step > 0 and not inside[np.uint64(at)]:
                 break
@@ -192,33 +197,39 @@ def _compass_step(component: float) -> np.int64:
 
 
 @inner
-def _room(position: np.int64, step: np.int64, size: int) -> np.int64:
+def _room(position: np.int64, step: np.int64, size: int) -> int:
     """Give the steps that can be taken along one axis without reaching the frame's outermost pixel."""
-    return np.int64(size - 2 - position if step > 0 else position - 1 if step < 0 else _REACH)
+    if step == 0:
+        return _REACH
+    return int(size - 2 - position if step > 0 else position - 1)
 
 
 @inner
 def _background_step(grey: Pixels) -> float:
-    """Give the noise, as the mean step between neighbours on the frame's two middling sides."""
+    """Give the noise, as the mean step between near pixels on the frame's two middling sides."""
     height, width = grey.shape
-    top = bottom = left = right = 0
-    for x in range(1, width):
-        top += abs(np.int64(grey[0, x]) - np.int64(grey[0, x - 1]))
-        bottom += abs(np.int64(grey[height - 1, x]) - np.int64(grey[height - 1, x - 1]))
-    for y in range(1, height):
-        left += abs(np.int64(grey[y, 0]) - np.int64(grey[y - 1, 0]))
-        right += abs(np.int64(grey[y, width - 1]) - np.int64(grey[y - 1, width - 1]))
+    top = bottom = left = right = np.int64(0)
+    for x in range(_GRAIN, width):
+        top += abs(np.int64(grey[0, x]) - np.int64(grey[0, x - _GRAIN]))
+        bottom += abs(np.int64(grey[height - 1, x]) - np.int64(grey[height - 1, x - _GRAIN]))
+    for y in range(_GRAIN, height):
+        left += abs(np.int64(grey[y, 0]) - np.int64(grey[y - _GRAIN, 0]))
+        right += abs(np.int64(grey[y, width - 1]) - np.int64(grey[y - _GRAIN, width - 1]))
     one_middling = max(min(top, bottom) / width, min(left, right) / height)
     other_middling = min(max(top, bottom) / width, max(left, right) / height)
     return float(one_middling + other_middling) / 2
 
 
 @inner
-def _smooth(rays: _Rays, noise: float) -> tuple[float, int]:
-    """Smooth the slopes as far as their noise needs. Give the least that counts, and the smoothings done."""
+def _smooth(rays: _Rays, noise: float) -> tuple[float, float, int]:
+    """Smooth the slopes as far as needed. Give the noise that is left, the usual edge, and the smoothings."""
     smoothings = 0
-    usual = _usual_edge(rays)
-    while usual < _CLEAR * noise and smoothings < len(_NOISE_LEFT):
+    while True:
+        usual, contrast = _usual_edge(rays)
+        is_noisy = usual < _CLEAR * noise
+        is_broad = contrast > usual * _BROAD * (smoothings + 1)
+        if smoothings == len(_NOISE_LEFT) or not (is_noisy or is_broad):
+            return noise, usual, smoothings
         for ray in range(len(rays.lengths)):
             last = rays.lengths[ray] - 1
             before = rays.slopes[ray, 0]
@@ -228,28 +239,29 @@ def _smooth(rays: _Rays, noise: float) -> tuple[float, int]:
                 before = here
         noise *= _NOISE_LEFT[smoothings]
         smoothings += 1
-        usual = _usual_edge(rays)
-    return max(noise, _FAINTEST * usual), smoothings
 
 
 @inner
-def _usual_edge(rays: _Rays) -> float:
-    """Give the mean over the rays of their steepest slopes."""
-    total, count = 0.0, 0
+def _usual_edge(rays: _Rays) -> tuple[float, float]:
+    """Give the means over the rays of the steepest slope, and of the greatest change from the first grey."""
+    slopes = contrasts = count = 0
     for ray in range(len(rays.lengths)):
-        steepest = 0
+        steepest = change = contrast = 0
         for k in range(rays.lengths[ray]):
             steepest = max(steepest, abs(rays.slopes[ray, k]))
-        total += steepest
+            change += rays.slopes[ray, k]
+            contrast = max(contrast, abs(change))
+        slopes += steepest
+        contrasts += contrast
         count += rays.lengths[ray] > 0
-    return total / max(count, 1)
+    return slopes / max(count, 1), contrasts / max(count, 1)
 
 
 @inner
-def _find_edge(slopes: Slopes, length: int, least_slope: float) -> tuple[float, float]:
+def _find_edge(slopes: Slopes, length: int, least_slope: float, usual_edge: float) -> tuple[float, float]:
     """Give the steps from a ray's start to the edge, and the deviation of its blur. Both are NaN without one.
 
-    The edge is the outermost slope, up or down, that is neither noise, nor a fringe, nor a halo.
+    The edge is the outermost slope, up or down, that is not noise, a halo or a fringe.
     """
     start = 0
     while start < length:
@@ -260,13 +272,19 @@ def _find_edge(slopes: Slopes, length: int, least_slope: float) -> tuple[float, 
         steepest_at, end = _follow_slope(slopes, length, start, least_slope)
         steepest = sign * slopes[steepest_at]
 
+        half_width = end - steepest_at
         onwards = back = 0
-        for k in range(end, min(end + _LOOK_AHEAD, length)):
+        for k in range(end, min(end + _FRINGE_REACH * half_width, length)):
             onwards = max(onwards, sign * slopes[k])
-            if onwards < steepest:
-                back = max(back, -sign * slopes[k])
+        for k in range(end, min(end + max(_HALO_REACH * half_width, _MIN_HALO_REACH), length)):
+            if sign * slopes[k] > steepest:  # What turns back after a steeper slope belongs to that one.
+                break
+            back = max(back, -sign * slopes[k])
+        is_halo = steepest < _HALO * back
+        # A fringe goes all round, whereas a faint wall has something strong behind it only here and there.
+        is_fringe = steepest < _FRINGE * min(onwards, usual_edge)
         # A slope that is steepest at the ray's very start belongs to something outside the outline.
-        if steepest_at > 0 and steepest >= max(_FRINGE * onwards, _HALO * back):
+        if steepest_at > 0 and not (is_halo or is_fringe):
             middle, blur = _middle_of_slope(slopes, steepest_at, end)
             return middle + _WALL_SHIFT * blur * _fall_behind(slopes, length, steepest_at, end), blur
         start = end
@@ -280,7 +298,7 @@ def _follow_slope(slopes: Slopes, length: int, start: int, least_slope: float) -
     steepest_at, end = start, start + 1
     while end < length:
         steepest, before, here = sign * slopes[steepest_at], sign * slopes[end - 1], sign * slopes[end]
-        if here <= _FOOT * steepest or (before < _DIP * steepest and here > before + least_slope):
+        if here <= _FOOT * steepest or (before < _DIP * steepest and here > before + 2 * least_slope):
             break
         if here > steepest:
             steepest_at = end
@@ -318,27 +336,29 @@ def _fall_behind(slopes: Slopes, length: int, steepest_at: int, end: int) -> flo
 
 
 @inner
-def _clear_of_other_edges(outline: NDArray[np.int32], normals: Floats, places: Floats, ray: int) -> float:
+def _clear_of_other_edges(
+    outline: NDArray[np.int32], normals: Floats, insets: Floats, has_edge: Flags, ray: int
+) -> float:
     """Shorten a ray that has run in between two parts, so that what it cuts away holds neither of them."""
-    place = float(places[ray])
-    if place <= _SHALLOW:
-        return place
-    i, count = ray * _RAY_SPACING, len(places)
+    inset = float(insets[ray])
+    if inset <= _SHALLOW:
+        return inset
+    i, count = ray * _RAY_SPACING, len(insets)
     nearby = min(_NEARBY_RAYS, count // 2)
-    nearest_squared = place * place
+    nearest_squared = inset * inset
     for offset in range(-nearby, nearby + 1):
         other = _wrapped(ray + offset + count * (ray + offset < 0), count)
-        j = other * _RAY_SPACING
-        dx = outline[j, 0] + places[other] * normals[j, 0] - outline[i, 0]
-        dy = outline[j, 1] + places[other] * normals[j, 1] - outline[i, 1]
-        if dx * dx + dy * dy < nearest_squared:  # never so for the NaN of a ray without an edge
-            nearest_squared = dx * dx + dy * dy
+        if has_edge[other]:
+            j = other * _RAY_SPACING
+            dx = outline[j, 0] + insets[other] * normals[j, 0] - outline[i, 0]
+            dy = outline[j, 1] + insets[other] * normals[j, 1] - outline[i, 1]
+            nearest_squared = min(nearest_squared, dx * dx + dy * dy)
     # A pixel of slack keeps the rays' scatter about one and the same edge from shortening them all.
-    return min(place, max(math.sqrt(nearest_squared) + 1, _SHALLOW))
+    return min(inset, max(math.sqrt(nearest_squared) + 1, _SHALLOW))
 
 
 @inner
-def _agreed(insets: Floats, ray: int) -> float:
+def _median_of_three(insets: Floats, ray: int) -> float:
     """Give the median of a ray and its two neighbours. One alone may have slipped through a gap in a wall."""
     before, own, after = insets[ray - 1], insets[ray], insets[_wrapped(ray + 1, len(insets))]
     return float(max(min(before, own), min(max(before, own), after)))

@@ -25,6 +25,11 @@ _LANES = 8
 _MARGIN = 2
 """The map is this much wider than the object on each side, so that no step leaves it."""
 
+_NO_ELLIPSE, _ELLIPSE = 0.97, 0.99
+"""Between these ellipticities, the biovolume passes evenly from the distance map's to the spheroid's.
+
+Ellipticity is the area over that of the ellipse with the same second moments: 1 at most, and 0.95 for a box.
+"""
 _ROUNDING = (4 * math.pi - math.pi**2) / 3
 """The volume of a sphere of radius 1, less π times the sum of its distance map."""
 _OFF_CENTRE = round(0.38 * _UNIT)
@@ -97,12 +102,16 @@ def _measure(
     )
     stretch = math.sqrt(math.sqrt(along / across))
     diameter = 2 * math.sqrt(area / math.pi)
+    major, minor = diameter * stretch, diameter / stretch
 
     # Moberg and Sosik's sum is exact for a tube, however bent. Each summit adds what round ends hold besides.
-    biovolume = math.pi * total / _UNIT + _ROUNDING * _cubed_summits(_block_maxima(distances))
+    from_map = math.pi * total / _UNIT + _ROUNDING * _cubed_summits(_block_maxima(distances))
     # No figure of this area holds more than a sphere, though the map of a few pixels may say so.
-    sphere = math.pi / 6 * diameter * diameter * diameter
-    return area, diameter * stretch, diameter / stretch, diameter, min(biovolume, sphere)
+    from_map = min(from_map, math.pi / 6 * diameter * diameter * diameter)
+    spheroid = math.pi / 6 * major * minor * minor
+    ellipticity = area / (4 * math.pi * math.sqrt(along * across))
+    weight = min(max((ellipticity - _NO_ELLIPSE) / (_ELLIPSE - _NO_ELLIPSE), 0.0), 1.0)
+    return area, major, minor, diameter, weight * spheroid + (1 - weight) * from_map
 
 
 @jit

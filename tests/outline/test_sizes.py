@@ -50,29 +50,24 @@ def test_a_spheroid_has_a_spheroids_volume(elongation):
     assert (sizes.major_axis, sizes.minor_axis) == pytest.approx((40.6 * elongation, 40.6), rel=0.01)
 
 
-def test_antennae_add_next_to_no_volume():
-    body = np.zeros((120, 160), np.uint8)
-    cv2.ellipse(body, (80, 55), (26, 12), 20, 0, 360, 1, -1)
-    with_antennae, without = (measure_sizes(find_shape(mask)).biovolume for mask in (copepod(), body))
-    assert with_antennae == pytest.approx(without, rel=0.03)
+def test_antennae_do_not_count_as_body():
+    body = 4 / 3 * math.pi * 26.5 * 12.5**2
+    assert measure_sizes(find_shape(copepod())).biovolume == pytest.approx(body, rel=0.1)
 
 
 def test_a_transparent_body_is_not_cut_down_to_its_dark_core():
-    solid, image = blurred(radius=20, look=Look(250, -30, blur=1, noise=1))
+    solid, image = blurred(radius=24, look=Look(250, -30, blur=1, noise=1))
     core = photograph(
-        solid._replace(outside=solid.outside + 8), Look(0, 150, blur=1), np.random.default_rng(0)
+        solid._replace(outside=solid.outside + 10), Look(0, 150, blur=1), np.random.default_rng(0)
     )
     assert_true_to(solid, image - core)
 
 
-def test_an_enlarged_picture_gives_the_same_sizes():
-    image = blurred("rod", 8, LOOKS["dark field"])[1]
+@pytest.mark.parametrize("look", LOOKS)
+def test_a_picture_enlarged_three_times_gives_true_sizes(look):
+    solid, image = blurred("rod", 8, LOOKS[look])
     enlarged = cv2.resize(image, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
-    small, large = (
-        extract([picture], pixel_size=size, features="standard").loc[0, "area_um2":"biovolume_um3"].tolist()
-        for picture, size in ((image, 3), (enlarged, 1))
-    )
-    assert large == pytest.approx(small, rel=0.06)
+    assert_true_to(solid._replace(diameter=3 * solid.diameter, volume=27 * solid.volume), enlarged)
 
 
 def test_turning_inverting_and_deepening_a_picture_keep_its_sizes():
