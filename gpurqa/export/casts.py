@@ -110,7 +110,7 @@ class Cast:
 
     def _route_of_objects(self) -> Route:
         depths = self._objects.groupby("seconds")["depth_m"].mean()
-        route = Route.through(depths.index.to_numpy(float), depths.to_numpy(float), np.inf)
+        route = Route.through(depths.index.to_numpy(float), depths.to_numpy(float))
         if self._sample.ml_per_second and np.diff(route.times).max(initial=0) > MAX_PAUSE_SECONDS:
             raise _Unknown("they have long pauses, in which the instrument may have been off")
         return route

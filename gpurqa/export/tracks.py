@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpurqa._core.arrays import Flags, Floats
-from gpurqa.sources import Direction
+from gpurqa.sources import Direction, spikes
 
 MIN_CAST_M = 5.0
 """An instrument that keeps within this range of depth goes neither down nor up."""
@@ -34,9 +34,10 @@ class Route:
     """Nothing is known of what lies between two points that are further apart in time."""
 
     @classmethod
-    def through(cls, times: Floats, depths: Floats, max_pause: float) -> Self:
+    def through(cls, times: Floats, depths: Floats) -> Self:
         """Make the route that passes through some objects, and goes on a little beyond them."""
-        return cls(lengthened(times), lengthened(depths).clip(0), max_pause)
+        is_sound = ~spikes(depths)
+        return cls(lengthened(times[is_sound]), lengthened(depths[is_sound]).clip(0), max_pause=np.inf)
 
     @cached_property
     def legs(self) -> list[Leg]:

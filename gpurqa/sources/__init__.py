@@ -9,5 +9,5 @@ from gpurqa.sources.images import ARRAYS, IMAGE_SUFFIXES
 from gpurqa.sources.listing import Listing, Source, describe_passed_over, existing_path
 from gpurqa.sources.lookup import PixelReader
 from gpurqa.sources.masks import Masks, MaskSource
-from gpurqa.sources.samples import MAX_DEPTH_M, TRACK_STEP_SECONDS, Direction, Sample
+from gpurqa.sources.samples import MAX_DEPTH_M, TRACK_STEP_SECONDS, Direction, Sample, spikes
 from gpurqa.sources.shards import METADATA, Item, LabelSource, Reader, Shard, fold_name

@@ -9,6 +9,8 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
+from gpurqa._core.arrays import Flags, Floats
+
 MAX_DEPTH_M = 11_000
 TRACK_TOLERANCE_M = 0.1
 """A track keeps only the points that it needs to stay this near to the recorded depths."""
@@ -114,14 +116,21 @@ class Sample:
         return sample
 
 
+def spikes(depths: Floats) -> Flags:
+    """Mark the faulty readings among successive depths."""
+    if len(depths) < 3:
+        return np.zeros(len(depths), bool)
+    steps = np.diff(depths)
+    least = max(SPIKE_M, SPIKE_STEPS * float(np.median(np.abs(steps))))
+    is_far = np.minimum(np.abs(steps[:-1]), np.abs(steps[1:])) > least
+    return np.pad(is_far & (steps[:-1] * steps[1:] < 0), 1)
+
+
 def thinned_track(points: Sequence[tuple[float, float]]) -> Track:
     """Keep the corners of a record of times and depths, without its spikes."""
     if len(points) < 3:
         return tuple(points)
-    steps = np.diff([depth for _, depth in points])
-    least = max(SPIKE_M, SPIKE_STEPS * float(np.median(np.abs(steps))))
-    is_spike = (steps[:-1] * steps[1:] < 0) & (np.minimum(np.abs(steps[:-1]), np.abs(steps[1:])) > least)
-    points = list(compress(points, ~np.pad(is_spike, 1)))
+    points = list(compress(points, ~spikes(np.array(points)[:, 1])))
     from_start = (np.array(points) - (points[0][0], 0)).astype(np.float32)
     corners = cv2.approxPolyDP(from_start, TRACK_TOLERANCE_M, closed=False)
     seconds = from_start[:, 0]

@@ -132,6 +132,12 @@ def test_trouble_on_the_way_adds_no_water(trouble):
     assert litres[:9].tolist() == pytest.approx([10] * 9, abs=0.2)
 
 
+def test_one_object_at_a_false_depth_is_no_turn():
+    rows = cast(np.arange(0.5, 100), range(100), instrument="UVP6")
+    rows.loc[55, "depth_m"] = 0
+    assert list(profile(rows, {"volume_l_per_m": 1}, bin=50).values()) == pytest.approx([1, 1], abs=0.03)
+
+
 def test_a_gap_in_the_telemetry_has_no_water():
     seconds = np.array([*range(101), *range(300, 401)])
     rows = cast([350, 300, 50], [50, 150, 350], instrument="LOKI", track=recorded(seconds, 400 - seconds))
