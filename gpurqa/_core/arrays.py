@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.errors import Status, Unmeasurable
+
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
 Pixels: TypeAlias = NDArray[Any]
@@ -29,3 +31,13 @@ def namespace(array: object) -> ModuleType:
 def to_host(array: Array) -> NDArray[Any]:
     """Return the array in host memory."""
     return np.asarray(array if namespace(array) is np else array.get())
+
+
+def check_size(height: int, width: int) -> None:
+    """Refuse an image of no pixels, or of more than `MAX_PIXELS`."""
+    if height <= 0 or width <= 0:
+        raise Unmeasurable(Status.DAMAGED, f"the image is {width} × {height} pixels")
+    if height * width > MAX_PIXELS:
+        raise Unmeasurable(
+            Status.TOO_LARGE, f"{width} × {height} pixels is past the limit of {MAX_PIXELS:,} pixels"
+        )

@@ -3,18 +3,36 @@
 import hashlib
 import io
 import logging
+import re
 import struct
 import zlib
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 import simplejpeg
 
-from gpurqa._core.arrays import MAX_PIXELS, Flags, Pixels
+from gpurqa._core.arrays import Flags, Pixels, check_size
 from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa._core.outputs import SIGNATURE
+from gpurqa.sources import tiff
 
+if TYPE_CHECKING:
+    from PIL.ImageFile import ImageFile
+
+_MAGIC = re.compile(rb"\xff\xd8|\x89P|BM|II|MM|GIF8|RIFF....WEBP|P[1-6]\s", re.DOTALL)
+_PILLOW_FORMATS = {
+    b"BM": ("BmpImagePlugin", "BmpImageFile"),
+    b"\xff\xd8": ("JpegImagePlugin", "JpegImageFile"),
+    b"GI": ("GifImagePlugin", "GifImageFile"),
+    b"RI": ("WebPImagePlugin", "WebPImageFile"),
+    **{b"P%d" % kind: ("PpmImagePlugin", "PpmImageFile") for kind in range(1, 7)},
+}
+_JPEG_END = b"\xff\xd9"
+_SPARE_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
 _PNG_START = 33  # the bytes of a PNG file's signature and header, after which its text may come
 _PNG_TEXT_END = 512
 _FIGURE_MARK = f"tEXtCreator\0{SIGNATURE}".encode()
@@ -86,12 +104,12 @@ def encode_png(image: Image) -> bytes:
 
 
 def decode(data: bytes) -> Pixels:
-    """Decode a PNG, JPEG, BMP or TIFF file, told by its content.
+    """Decode an image file, whose format is told by its content.
 
     Parameters
     ----------
     data
-        The whole file. Of a TIFF with several pages, the first is decoded.
+        The whole file. Of several images in it, the first is decoded.
 
     Returns
     -------
@@ -104,39 +122,81 @@ def decode(data: bytes) -> Pixels:
     Unmeasurable
         If the file is no such image, is damaged, or has more than `MAX_PIXELS` pixels.
     """
-    decoder = _DECODERS.get(data[:2])
-    if decoder is None:
-        raise Unmeasurable(Status.UNREADABLE, "not a PNG, JPEG, BMP or TIFF image")
-    try:
-        pixels = decoder(data)
-    except (Unmeasurable, ImportError):
-        raise
-    except Exception as error:  # the decoders raise all manner of types on corrupt input
-        raise Unmeasurable(Status.DAMAGED, f"the image is damaged: {error}") from None
+    if not is_image(data):
+        raise Unmeasurable(Status.UNREADABLE, "not a PNG, JPEG, TIFF, BMP, GIF, WebP or PGM image")
+    with as_fault():
+        return _grey_or_rgb(_DECODERS[data[:2]](data))
+
+
+def is_image(head: bytes) -> bool:
+    """Tell whether a file's first twelve bytes are those of a format that `decode` reads."""
+    return _MAGIC.match(head) is not None
+
+
+def plain_image(pixels: Pixels) -> Image:
+    """Make an image that has no mask, with no more channels than it needs."""
+    return Image(_fewest_channels(_grey_or_rgb(pixels)))
+
+
+def _grey_or_rgb(pixels: Pixels) -> Pixels:
     if pixels.ndim == 2 or pixels.shape[2] > 2:
         return pixels
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels.take([0, 0, 0, 1], axis=2)
 
 
-def is_image(head: bytes) -> bool:
-    """Tell whether a file's first bytes are those of a format that `decode` reads."""
-    return head[:2] in _DECODERS
-
-
-def check_size(height: int, width: int) -> None:
-    """Refuse an image of no pixels, or of more than `MAX_PIXELS`."""
-    if height <= 0 or width <= 0:
-        raise Unmeasurable(Status.DAMAGED, f"the image is {width} × {height} pixels")
-    if height * width > MAX_PIXELS:
-        raise Unmeasurable(
-            Status.TOO_LARGE, f"{width} × {height} pixels is past the limit of {MAX_PIXELS:,} pixels"
-        )
+@contextmanager
+def as_fault() -> Iterator[None]:
+    """Turn whatever a decoder raises on corrupt input, which is of all manner of types, into `damaged`."""
+    try:
+        yield
+    except (Unmeasurable, ImportError):
+        raise
+    except Exception as error:
+        raise Unmeasurable(Status.DAMAGED, f"the image is damaged: {error}") from None
 
 
 def _jpeg(data: bytes) -> Pixels:
-    height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
-    check_size(height, width)
-    return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if colours == "Gray" else "RGB", strict=True))
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        check_size(height, width)
+        return np.asarray(simplejpeg.decode_jpeg(data, "GRAY" if colours == "Gray" else "RGB", strict=True))
+    except ValueError as complaint:
+        if not _is_only_padded(data, str(complaint)):
+            raise
+    return _rarer(data)
+
+
+def _is_only_padded(data: bytes, complaint: str) -> bool:
+    """Tell filler from the bytes that are left over when damage ends a JPEG's picture early."""
+    end = data.rfind(_JPEG_END)
+    if not (match := _SPARE_BYTES.search(complaint)) or end < 0:
+        return False
+    if bytes.fromhex(match[2]) != _JPEG_END[1:]:
+        return not re.fullmatch("d[0-7]", match[2])  # Those mark restarts within the picture.
+    spare = data[:end].rstrip(b"\xff")[-int(match[1]) - 1 :]
+    return len(set(spare)) == 1 or not spare[1:].strip(b"\0") or (len(spare) > 4 and spare.isascii())
+
+
+def open_with_pillow(data: bytes) -> "ImageFile":
+    """Open a file of one of the rarer formats. The limit on pixels is ours, and not Pillow's."""
+    plugin, kind = _PILLOW_FORMATS[data[:2]]
+    image: ImageFile = getattr(import_module(f"PIL.{plugin}"), kind)(io.BytesIO(data))
+    return image
+
+
+def from_pillow(image: "ImageFile", frame: int = 0) -> Pixels:
+    """Decode one frame of an opened file."""
+    check_size(image.height, image.width)
+    image.seek(frame)
+    if image.mode in ("P", "PA", "CMYK", "1"):
+        return np.array(
+            image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
+        )
+    return np.array(image, np.uint16) if image.mode.startswith("I") else np.array(image)
+
+
+def _rarer(data: bytes) -> Pixels:
+    return from_pillow(open_with_pillow(data))
 
 
 def _png(data: bytes) -> Pixels:
@@ -160,44 +220,8 @@ def _bmp(data: bytes) -> Pixels:
         if len(data) >= start + abs(height) * ((width * bits + 31) // 32 * 4):
             return imagecodecs.bmp_decode(data)
 
-    from PIL import BmpImagePlugin
-
-    image = BmpImagePlugin.BmpImageFile(io.BytesIO(data))
-    check_size(image.height, image.width)
-    return np.array(image.convert("RGB" if image.mode == "P" else "L") if image.mode in "P1" else image)
+    return _rarer(data)
 
 
-def _tiff(data: bytes) -> Pixels:
-    import imagecodecs
-    import tifffile
-    from tifffile import PHOTOMETRIC
-
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
-        page = file.pages.first
-        check_size(page.imagelength, page.imagewidth)
-        if page.is_tiled:
-            check_size(page.tilelength, page.tilewidth)
-        if page.samplesperpixel > 4 or page.imagedepth > 1 or page.tiledepth > 1:
-            raise Unmeasurable(Status.UNREADABLE, "a TIFF of several slices or more than four channels")
-        parts = list(zip(page.dataoffsets, page.databytecounts, strict=True))
-        if len(parts) < np.prod(page.chunked) or any(not 0 < at < at + n <= len(data) for at, n in parts):
-            raise ValueError("part of it is absent")  # tifffile would fill that part with zeros
-        is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and page.bitspersample == 8
-        if is_plain and page.compression == tifffile.COMPRESSION.LZW and page.axes in ("YX", "YXS"):
-            return imagecodecs.tiff_decode(data)  # libtiff is twice as fast on these, which FlowCams write.
-        pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-        pixels = np.moveaxis(pixels[..., 0], 0, 2) if len(pixels) > 1 else pixels[0]
-        if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-            shift = 8 if page.colormap.max() > 255 else 0
-            return np.asarray((page.colormap.T >> shift).astype(np.uint8)[pixels[..., 0].astype(np.intp)])
-    is_jpeg = page.compression in (tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG)
-    if pixels.dtype.kind not in "buif" or (page.photometric > PHOTOMETRIC.RGB and not is_jpeg):
-        raise Unmeasurable(Status.UNREADABLE, "a TIFF that is neither grey, palette nor RGB")
-    if isinstance(page.bitspersample, int) and page.bitspersample < 8:
-        pixels = pixels.astype(np.uint8) * np.uint8(255 // (2**page.bitspersample - 1))
-    if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
-        pixels[..., 0] = ~pixels[..., 0]
-    return np.ascontiguousarray(pixels)
-
-
-_DECODERS = {b"\xff\xd8": _jpeg, b"\x89P": _png, b"BM": _bmp, b"II": _tiff, b"MM": _tiff}
+_DECODERS = dict.fromkeys(_PILLOW_FORMATS, _rarer) | dict.fromkeys(tiff.MAGIC, tiff.decode_first)
+_DECODERS |= {b"\xff\xd8": _jpeg, b"\x89P": _png, b"BM": _bmp}

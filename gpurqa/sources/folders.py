@@ -36,6 +36,12 @@ class Folder:
         rows: list[int] = np.flatnonzero(wanted & ~np.frombuffer(self.claimed, bool)).tolist()
         return rows
 
+    def others(self) -> Counter[str]:
+        """Count the files that no format has taken, by suffix."""
+        is_free = ~np.frombuffer(self.claimed, bool)
+        counts = np.bincount(self._suffixes[is_free], minlength=len(self._codes)).tolist()
+        return +Counter(dict(zip(self._codes, counts, strict=True)))
+
     def claim(self, rows: list[int]) -> list[int]:
         """Take files, so that no other format lists them, and give their rows back."""
         for row in rows:

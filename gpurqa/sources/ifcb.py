@@ -10,9 +10,9 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from gpurqa._core.arrays import Bytes
+from gpurqa._core.arrays import Bytes, check_size
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa.sources.decode import Image, check_size
+from gpurqa.sources.decode import Image
 from gpurqa.sources.folders import Folder, Format, Place, Refused, fail
 from gpurqa.sources.instruments import ifcb
 from gpurqa.sources.instruments.conventions import Water

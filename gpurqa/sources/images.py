@@ -1,16 +1,17 @@
 """Plain image files, labelled by the folders that hold them, and images given as arrays."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpurqa._core.arrays import Pixels
-from gpurqa._core.errors import GpurqaError
-from gpurqa.sources.decode import Image, check_size, read_image
-from gpurqa.sources.folders import Folder, Format, Place
+from gpurqa._core.arrays import Pixels, check_size
+from gpurqa._core.errors import GpurqaError, Unmeasurable
+from gpurqa.sources import pages
+from gpurqa.sources.decode import Image, read_image
+from gpurqa.sources.folders import Folder, Format, Place, fail
 from gpurqa.sources.shards import (
     Cutter,
     Item,
@@ -26,7 +27,19 @@ from gpurqa.sources.stores import File, FileReader, Files, as_text
 Arrays: TypeAlias = Pixels | Iterable[ArrayLike | Image]
 """One image, a stack of them, or a sequence of them."""
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+IMAGE_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".jpe",
+    ".bmp",
+    ".pgm",
+    ".ppm",
+    ".pbm",
+    ".pnm",
+    *pages.SUFFIXES,
+)
 ARRAYS = "arrays"
 """The `source` of images given as arrays."""
 _NO_METADATA: Mapping[str, object] = {}
@@ -51,9 +64,19 @@ class ImageShard(Shard):
         labels = (label for label, count in self._labels for _ in range(count))
         with self.store.reader() as reader:
             for file, label in zip(self.files, labels, strict=True):
-                name, load = as_text(self._prefix + file.path), partial(load_image, reader, file)
-                source = LabelSource.FOLDER if label else None
-                yield Item(name, load, f"{Reader.FILE}:{name}", _NO_METADATA, label, source)
+                path, source = as_text(self._prefix + file.path), LabelSource.FOLDER if label else None
+                for number, load in enumerate(self._loaders(reader, file), 1):
+                    name = pages.page_name(path, number)
+                    yield Item(name, load, f"{Reader.FILE}:{name}", _NO_METADATA, label, source)
+
+    def _loaders(self, reader: FileReader, file: File) -> Iterable[Callable[[], Image]]:
+        """Give a function that decodes each image of a file."""
+        if not file.path.lower().endswith(pages.SUFFIXES):
+            return [partial(load_image, reader, file)]
+        try:
+            return pages.page_loaders(reader.read(file))
+        except Unmeasurable as fault:
+            return [partial(fail, fault.status, fault.reason)]
 
 
 class Images(Format):

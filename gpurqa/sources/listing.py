@@ -35,6 +35,12 @@ FORMATS: tuple[type[Format], ...] = (
 """Every format, in the order in which they may claim a folder's files."""
 _NOTES = (".txt", ".md", ".log", ".json", ".xml", *LITTER)
 """A folder with only such files is empty. Any other file may hold objects that cannot be read."""
+_NO_PICTURES = {
+    *(*_NOTES, ".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet", ".pdf", ".doc", ".docx", ".html", ".svg"),
+    *(".py", ".r", ".m", ".ipynb", ".ini", ".cfg", ".yaml", ".yml", ".toml", ".bak", ".gpurqa", ".model"),
+    *(".tmd", ".dat", ".mat", ".pid", ".ctx", ".cla", ".lst", ".hdr", ".db"),
+}
+"""Files with any other suffix may hold pictures, and are counted if they are not read."""
 
 
 class Listing:
@@ -150,6 +156,7 @@ class Listing:
             for found in formats:
                 yield from found.visit(folder)
             del place.ahead[folder.path]
+            _count_unread(folder, place.findings)
             has_data = not all(name.lower().endswith((*_NOTES, ".zip")) for name in folder.files.names)
             for file in folder.files.take(folder.unclaimed(".zip"), folder.path):
                 has_data |= yield from self._enter(place, Zip(place.tree.store, file))
@@ -173,6 +180,13 @@ class Listing:
             log.info("%s is an export of gpurqa's, and is read only if it is named.", place.name(path))
             return True
         return (yield from self._walk(Place(tree, place.source, place.findings, f"{place.prefix}{path}/")))
+
+
+def _count_unread(folder: Folder, findings: Findings) -> None:
+    for suffix, count in folder.others().items():
+        if suffix not in _NO_PICTURES and suffix not in (*IMAGE_SUFFIXES, ".zip"):
+            kind = f"{as_text(suffix)} files" if suffix.startswith(".") else "files with no extension"
+            findings.passed_over[f"{kind}, which are not read"] += count
 
 
 def existing_path(given: object) -> Path:
@@ -204,13 +218,17 @@ def open_tree(path: Path) -> Tree:
 def is_tree(path: Path) -> bool:
     """Tell whether a path is a folder or a zip."""
     suffix = path.suffix.lower()
-    return path.is_dir() or suffix == ".zip" or (suffix not in IMAGE_SUFFIXES and _head(path) == b"PK\3\4")
+    return (
+        path.is_dir()
+        or suffix == ".zip"
+        or (suffix not in IMAGE_SUFFIXES and _head(path).startswith(b"PK\3\4"))
+    )
 
 
 def _head(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return file.read(4)
+            return file.read(12)
     except OSError as error:
         raise GpurqaError(f"Cannot read {_spelt(path)}: {error.strerror}.") from None
 

@@ -3,14 +3,15 @@
 import logging
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 
 from gpurqa._core.errors import Status, Unmeasurable, counted
+from gpurqa.sources.decode import Image
 from gpurqa.sources.folders import Folder, Place, fail
-from gpurqa.sources.images import IMAGE_SUFFIXES, Images, ImageShard
+from gpurqa.sources.images import IMAGE_SUFFIXES, Images, ImageShard, load_image
 from gpurqa.sources.instruments import loki
 from gpurqa.sources.samples import Sample, thinned_track
 from gpurqa.sources.shards import Item, Shard, fingerprint
@@ -139,6 +140,9 @@ class Pictures(ImageShard):
         self.fingerprint = fingerprint(
             self.fingerprint, described, *((haul.sample.name, haul.device) if haul else ())
         )
+
+    def _loaders(self, reader: FileReader, file: File) -> Iterable[Callable[[], Image]]:
+        return [partial(load_image, reader, file)]  # A picture is one object, with one record.
 
     def items(self) -> Iterator[Item]:
         sample = self.samples[0].name if self.samples else None

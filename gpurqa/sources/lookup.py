@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, Self, cast
 
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
-from gpurqa.sources import crops, flowcam, ifcb
+from gpurqa.sources import crops, flowcam, ifcb, pages
 from gpurqa.sources.decode import Image
 from gpurqa.sources.images import load_image
 from gpurqa.sources.listing import Listing, Source, is_tree, open_tree
@@ -182,7 +182,9 @@ class PixelReader(ExitStack):
             box, _, collage = place.partition("/")
             return flowcam.cut_tile(self._collages(f"{posixpath.dirname(source)}/{collage}"), box)
         folder = posixpath.dirname(source) if kind == Reader.ECOTAXA else source
-        return load_image(*self._find(posixpath.normpath(f"{folder}/{place}")))
+        path, page = pages.split_name(place)
+        reader, file = self._find(posixpath.normpath(f"{folder}/{path}"))
+        return pages.read_page(reader.read(file), page)
 
     def _find(self, *spellings: str) -> tuple[FileReader, File]:
         """Find a file by its whole path, which may pass through zips. One that is absent fails when read."""

@@ -21,7 +21,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import IO
 
 from gpurqa._core.errors import Status, Unmeasurable
@@ -45,7 +45,8 @@ FREE_EXPANSION = 2**30
 MAX_FOLDER_DEPTH = 100
 _MEMBER_COST = 4096  # counted against the expansion for each member, so that empty ones are bounded too
 _ENCRYPTED, _NAMED_IN_UTF8 = 0x1, 0x800  # a member's flags
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_DEFLATE64 = 9  # the method by which Windows packs large zips
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, _DEFLATE64, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _LOCAL = struct.Struct("<4s22xHH")
 
 
@@ -176,15 +177,16 @@ def _expand(archive: Zip, file: File, process: int) -> _Window:
     with ExitStack() as on_failure, archive.reader() as reader:
         copy = on_failure.enter_context(tempfile.SpooledTemporaryFile(32 * 2**20))
         packed = _Window(reader.file, reader.seek_member(file), file.packed_size)
-        member = _unpacking(io.BufferedReader(packed), file)
         found = 0
         try:
-            while copy.tell() <= size and (
-                block := member.read(4096 if method == zipfile.ZIP_LZMA else 2**20)
-            ):
+            for block in _unpacked(io.BufferedReader(packed), file):
                 copy.write(block)
                 found = zlib.crc32(block, found)
-        except (zlib.error, lzma.LZMAError, EOFError, OSError) as error:
+                if copy.tell() > size:
+                    break
+        except Unmeasurable:
+            raise
+        except (zlib.error, lzma.LZMAError, EOFError, OSError, ValueError) as error:
             if getattr(error, "errno", None):  # bzip2 reports damage as an OSError without one
                 raise
             raise _mismatch(error) from None
@@ -195,12 +197,20 @@ def _expand(archive: Zip, file: File, process: int) -> _Window:
     return window
 
 
-def _unpacking(packed: IO[bytes], file: File) -> io.BufferedIOBase:
+def _unpacked(packed: IO[bytes], file: File) -> Iterator[bytes]:
+    """Give a member's bytes in blocks, none of which can be huge however well it was packed."""
+    if file.method == _DEFLATE64:
+        from inflate64 import Inflater
+
+        return map(Inflater().inflate, iter(partial(packed.read, 1024), b""))
+    member: io.BufferedIOBase
     if file.method == zipfile.ZIP_BZIP2:
-        return bz2.BZ2File(packed)  # zipfile would let one read expand without bound
-    info = zipfile.ZipInfo()
-    info.file_size, info.compress_size, info.compress_type = file.size, file.packed_size, file.method
-    return zipfile.ZipExtFile(packed, "r", info)
+        member = bz2.BZ2File(packed)  # zipfile would let one read expand without bound
+    else:
+        info = zipfile.ZipInfo()
+        info.file_size, info.compress_size, info.compress_type = file.size, file.packed_size, file.method
+        member = zipfile.ZipExtFile(packed, "r", info)
+    return iter(partial(member.read, 4096 if file.method == zipfile.ZIP_LZMA else 2**20), b"")
 
 
 class ZipTree(Tree):

@@ -7,7 +7,7 @@ from gpurqa.sources.folders import Folder, Format, Place
 from gpurqa.sources.images import IMAGE_SUFFIXES
 from gpurqa.sources.shards import Shard
 
-_SUFFIXES = (*IMAGE_SUFFIXES, ".gif", ".zip", ".lst", ".vig")
+_SUFFIXES = (*IMAGE_SUFFIXES, ".zip", ".lst", ".vig")
 _NO_VIGNETTES = re.compile(r"/(zooscan_back|zooscan_scan/_raw|raw/hdr\d{14}|_work/[^/]+/multiples[^/]*)/")
 """Folders that hold no objects of their own, even if the user names them."""
 _OTHER_PROJECT = re.compile(r"/(uvp|flowcam|generic)[^/]*/$")

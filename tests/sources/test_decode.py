@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa.sources.decode import decode
+from gpurqa.sources.decode import decode, read_image
 from tests.sources.making import encoded
 
 RGBA = np.random.default_rng(0).integers(0, 256, (37, 45, 4), np.uint8)
@@ -74,7 +74,7 @@ def test_jpeg_is_what_pillow_gives(pixels, progressive):
     np.testing.assert_allclose(decode(data), np.array(Image.open(io.BytesIO(data)), int), atol=2)
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF"])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "BMP", "TIFF", "GIF", "WEBP", "PPM"])
 @pytest.mark.parametrize("kept", [0.02, 0.5, 0.97])
 def test_truncated_files_are_damaged_and_silent(kind, kept, capfd):
     data = encoded(RGB, kind)
@@ -105,6 +105,31 @@ def test_the_limit_is_checked_from_the_header():
     assert status(file.getvalue()) is Status.TOO_LARGE
 
 
-@pytest.mark.parametrize("data", [b"", b"hello", b"GIF89a"])
+@pytest.mark.parametrize("data", [b"", b"hello", b"P1x", b"RIFF\0\0\0\0AVI "])
 def test_other_content_is_unreadable(data):
     assert status(data) is Status.UNREADABLE
+
+
+def test_rarer_formats():
+    np.testing.assert_array_equal(decode(encoded(GREY, "PPM")), GREY, strict=True)
+    np.testing.assert_array_equal(decode(encoded(RGB, "PPM")), RGB, strict=True)
+    deep = GREY * np.uint16(251)
+    np.testing.assert_array_equal(decode(cv2.imencode(".pgm", deep)[1].tobytes()), deep, strict=True)
+    np.testing.assert_array_equal(decode(encoded(RGB, "WEBP", lossless=True)), RGB, strict=True)
+    np.testing.assert_array_equal(read_image(encoded(GREY, "GIF")).pixels, GREY, strict=True)
+
+
+@pytest.mark.parametrize(
+    "padding", [b"\0", b"\0" * 3, b"\0" * 9, b"\0" * 500, b"\xff" * 9, b"U" * 40, b"CAMERA 12345678 END"]
+)
+@pytest.mark.parametrize("progressive", [False, True])
+def test_padding_in_a_jpeg_is_no_damage(padding, progressive, capfd):
+    data = encoded(RGB, "JPEG", progressive=progressive)
+    for at in (len(data) - 2, len(data), data.index(b"\xff\xdb")):
+        np.testing.assert_array_equal(decode(data[:at] + padding + data[at:]), decode(data))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_jpeg_whose_picture_ends_early_is_still_damaged():
+    data = encoded(RGB, "JPEG")
+    assert status(data[:1000] + data[900:]) is Status.DAMAGED

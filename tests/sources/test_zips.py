@@ -71,7 +71,7 @@ def test_limits(read):
         read(patched(data, 20, "<I", 200))
     assert read(patched(data, 24, "<I", 2**29 + 1))[0].status is Status.TOO_LARGE
     assert read(patched(data, 24, "<I", 5))[0].status is Status.READ_ERROR
-    assert read(patched(data, 10, "<H", 9))[0].status is Status.UNREADABLE
+    assert read(patched(data, 10, "<H", 98))[0].status is Status.UNREADABLE
     data = zipped({"b.zip": zipped({"c.zip": data})})
     assert len(read(data)) == 2
     with pytest.raises(GpurqaError, match="nested"):

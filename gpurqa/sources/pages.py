@@ -1,0 +1,67 @@
+"""Files that may hold several images: TIFF stacks, and animated GIF and WebP files."""
+
+import io
+import re
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from gpurqa._core.arrays import Pixels
+from gpurqa._core.errors import Status, Unmeasurable
+from gpurqa.sources import tiff
+from gpurqa.sources.decode import Image, as_fault, from_pillow, open_with_pillow, plain_image, read_image
+
+SUFFIXES = (".tif", ".tiff", ".gif", ".webp")
+_LATER_PAGE = re.compile(r"(.*\.(?:tiff?|gif|webp))#(\d+)", re.IGNORECASE | re.DOTALL)
+
+
+def page_name(path: str, number: int) -> str:
+    """Name a page, counted from 1. The first has its file's own name."""
+    return path if number == 1 else f"{path}#{number}"
+
+
+def split_name(name: str) -> tuple[str, int]:
+    """Undo `page_name`."""
+    match = _LATER_PAGE.fullmatch(name)
+    return (match[1], int(match[2])) if match else (name, 1)
+
+
+def page_loaders(data: bytes) -> Iterator[Callable[[], Image]]:
+    """Yield a function that decodes each image of a file. There is always one, which raises any fault."""
+    yield partial(read_image, data)
+    if data[:2] in tiff.MAGIC and not _has_one_page(data):
+        with suppress(Unmeasurable), as_fault():
+            import tifffile
+
+            file = tifffile.TiffFile(io.BytesIO(data))
+            for page in tiff.image_pages(file, data)[1:]:
+                yield partial(_guarded, partial(tiff.decode_page, page, data))
+    elif data.startswith((b"GIF8", b"RIFF")):
+        with suppress(Unmeasurable), as_fault():
+            animation = open_with_pillow(data)
+            for frame in range(1, getattr(animation, "n_frames", 1)):
+                yield partial(_guarded, partial(from_pillow, animation, frame))
+
+
+def read_page(data: bytes, number: int) -> Image:
+    """Decode one image of a file."""
+    for load in islice(page_loaders(data), number - 1, None):
+        return load()
+    raise Unmeasurable(Status.MISSING, f"its file has no page {number}")
+
+
+def _guarded(decoder: Callable[[], Pixels]) -> Image:
+    with as_fault():
+        return plain_image(decoder())
+
+
+def _has_one_page(data: bytes) -> bool:
+    """Tell cheaply that a classic TIFF's first directory is its last."""
+    order = "<" if data[:2] == b"II" else ">"
+    with suppress(struct.error):
+        version, start = struct.unpack_from(f"{order}HI", data, 2)
+        [tags] = struct.unpack_from(f"{order}H", data, start)
+        return bool(version == 42 and struct.unpack_from(f"{order}I", data, start + 2 + 12 * tags) == (0,))
+    return False

@@ -1,0 +1,91 @@
+"""TIFF files: which of their pages are images of their own, and a page's pixels."""
+
+import io
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from gpurqa._core.arrays import Pixels, check_size
+from gpurqa._core.errors import Status, Unmeasurable
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile, TiffPage
+
+MAGIC = (b"II", b"MM")
+MIN_LIKENESS = 0.98
+"""A small page that correlates this well with the largest is its thumbnail, whether it says so or not."""
+_THUMBNAIL_OR_MASK = 0b101  # flags of a page's NewSubfileType
+
+
+def decode_first(data: bytes) -> Pixels:
+    """Decode a file's first image."""
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        return decode_page(image_pages(file, data)[0], data)
+
+
+def image_pages(file: "TiffFile", data: bytes) -> list["TiffPage | None"]:
+    """List a file's images, without thumbnails and further channels. None stands for any cut off."""
+    every = [page.aspage() for page in file.pages]
+    pages = [page for page in every if not page.subfiletype & _THUMBNAIL_OR_MASK]
+    # Cameras put the image itself below its thumbnail.
+    pages = pages or [page.aspage() for page in every[0].pages or ()][:1] or every[:1]
+    if len(pages) > 1:
+        largest = max(pages, key=lambda page: page.imagelength * page.imagewidth)
+        if all(page is largest or _is_thumbnail(page, largest, data) for page in pages):
+            return [largest]
+        pages = pages[:: max(int((file.imagej_metadata or {}).get("channels", 1)), 1)]
+    link = file.pages.next_page_offset or 0
+    is_cut_short = any(data[link : link + file.tiff.offsetsize]) or link + file.tiff.offsetsize > len(data)
+    return [*pages, None] if is_cut_short and len(every) > 1 else [*pages]
+
+
+def _is_thumbnail(page: "TiffPage", whole: "TiffPage", data: bytes) -> bool:
+    scale = page.imagewidth / whole.imagewidth
+    if scale > 0.5 or abs(whole.imagelength * scale - page.imagelength) > 1.5:
+        return False
+    small, large = (
+        np.atleast_3d(decode_page(each, data))[..., :3].mean(2, np.float32) for each in (page, whole)
+    )
+    reduced = cv2.resize(large, small.shape[::-1], interpolation=cv2.INTER_AREA)
+    return bool(cv2.matchTemplate(reduced, small, cv2.TM_CCOEFF_NORMED)[0, 0] >= MIN_LIKENESS)
+
+
+def decode_page(page: "TiffPage | None", data: bytes) -> Pixels:
+    """Decode a page, as (height, width) or with its channels last."""
+    import imagecodecs
+    from tifffile import COMPRESSION, PHOTOMETRIC
+
+    if page is None:
+        raise ValueError("its later pages are cut off")
+    check_size(page.imagelength, page.imagewidth)
+    if page.is_tiled:
+        check_size(page.tilelength, page.tilewidth)
+    if page.samplesperpixel > 4 or page.imagedepth > 1 or page.tiledepth > 1:
+        raise Unmeasurable(Status.UNREADABLE, "a TIFF of several slices or more than four channels")
+    parts = list(zip(page.dataoffsets, page.databytecounts, strict=True))
+    if len(parts) < np.prod(page.chunked) or any(not 0 < at < at + n <= len(data) for at, n in parts):
+        raise ValueError("part of it is absent")  # tifffile would fill that part with zeros
+    is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and page.bitspersample == 8
+    if (
+        is_plain
+        and page.compression == COMPRESSION.LZW
+        and page.axes in ("YX", "YXS")
+        and page.treeindex == (0,)
+    ):
+        return imagecodecs.tiff_decode(data)  # libtiff is twice as fast on these, which FlowCams write.
+    pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    pixels = np.moveaxis(pixels[..., 0], 0, 2) if len(pixels) > 1 else pixels[0]
+    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
+        shift = 8 if page.colormap.max() > 255 else 0
+        return np.asarray((page.colormap.T >> shift).astype(np.uint8)[pixels[..., 0].astype(np.intp)])
+    is_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    if pixels.dtype.kind not in "buif" or (page.photometric > PHOTOMETRIC.RGB and not is_jpeg):
+        raise Unmeasurable(Status.UNREADABLE, "a TIFF that is neither grey, palette nor RGB")
+    if isinstance(page.bitspersample, int) and page.bitspersample < 8:
+        pixels = pixels.astype(np.uint8) * np.uint8(255 // (2**page.bitspersample - 1))
+    if page.photometric == PHOTOMETRIC.MINISWHITE and pixels.dtype.kind == "u":
+        pixels[..., 0] = ~pixels[..., 0]
+    return np.ascontiguousarray(pixels)
