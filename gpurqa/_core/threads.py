@@ -1,13 +1,23 @@
-"""How many cores this process may use."""
+"""How this process uses its cores."""
 
+import atexit
+import gc
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 _lock = threading.Lock()
 _holders = 0
 _limits = ExitStack()
+
+
+def collect_garbage_rarely() -> None:
+    """Save most of a second in a process of our own, which searching the libraries' objects would cost."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def usable_cores() -> int:

@@ -16,13 +16,13 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 import gpurqa
+from gpurqa._core.threads import collect_garbage_rarely
 from gpurqa.cli.cruise import detect, export, extract, predict, status
 from gpurqa.cli.doctor import doctor
 from gpurqa.cli.method import demo, inspect, study, sweep
 from gpurqa.cli.models import evaluate, train
 from gpurqa.cli.progress import with_options
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 COMMANDS = (detect, extract, evaluate, train, predict, study, inspect, sweep, export, status, demo, doctor)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -65,9 +65,7 @@ for _command in COMMANDS:
 
 def main() -> None:
     """Run a command. What the library logs goes to standard error, and so do the user's faults."""
-    # Searching the libraries' own objects for garbage, as they load and at exit, costs most of a second.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name need not fit the terminal
     log = logging.getLogger("gpurqa")

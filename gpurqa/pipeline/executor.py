@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Generic, TypeVar
-from unittest import mock
 from uuid import uuid4
 
 from gpurqa._core.errors import GpurqaError, check_whole, counted
@@ -114,6 +113,8 @@ class Executor(ExitStack):
 
         Whoever can talk to Dask can run code, and every user of a machine can reach its loopback.
         """
+        from unittest import mock
+
         import dask.config
         from distributed import Client, LocalCluster
 

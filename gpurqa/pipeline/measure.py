@@ -11,9 +11,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from gpurqa._core.arrays import Floats
+from gpurqa._core.arrays import Floats, Pixels
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
+from gpurqa._core.jit import jit
 from gpurqa.features import catalogue
 from gpurqa.outline import Segmentation, Shape, Sizes, bits_needed, find_shape, in_micrometres, measure_sizes
 from gpurqa.sources import Image, Item, Masks, OwnOutput
@@ -176,9 +177,8 @@ class Measuring:
 
     def _hold(self, row: int, name: str, image: Image) -> None:
         shape = self._shape(name, image)
-        grey = shape.bright.ravel()
         self._found[row] = {
-            "speck": shape.area < MIN_AREA or bool(np.count_nonzero(grey[1:] != grey[:-1]) < MIN_STEPS),
+            "speck": shape.area < MIN_AREA or _is_plain(shape.bright),
             "touches_border": shape.touches_border,
             "series": shape.series if self.recipe.keeps_series else None,
         }
@@ -245,3 +245,14 @@ class Measuring:
             raise GpurqaError(
                 f"this machine cannot measure even a drawn shape ({error!r}); see `gpurqa doctor`"
             ) from error
+
+
+@jit
+def _is_plain(image: Pixels) -> bool:
+    """Tell whether an image has fewer than `MIN_STEPS` changes of grey, row after row."""
+    grey, steps = image.reshape(-1), 0
+    for at in range(1, len(grey)):
+        steps += grey[at] != grey[at - 1]
+        if steps == MIN_STEPS:
+            return False
+    return True

@@ -14,7 +14,7 @@ from distributed import Worker, WorkerPlugin, get_client, get_worker
 
 from gpurqa._core import VERSION, gpu
 from gpurqa._core.errors import GpurqaError
-from gpurqa._core.threads import one_thread
+from gpurqa._core.threads import collect_garbage_rarely, one_thread
 from gpurqa.table import MEASUREMENT_VERSION
 
 
@@ -34,6 +34,7 @@ class JobPlugin(WorkerPlugin):
     def setup(self, worker: Worker) -> None:
         if self._owns_workers:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller hears Ctrl-C too, and stops them.
+            collect_garbage_rarely()
 
     @cached_property
     def job(self) -> Callable[[Any], object]:

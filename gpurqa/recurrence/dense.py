@@ -1,8 +1,8 @@
 """The `numpy` back end: the definitions, written on dense matrices. The other back ends must equal it."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage, sparse
 
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.parameters import Parameters
@@ -108,10 +108,10 @@ def _runs(rows: Matrix) -> tuple[Counts, Counts, Counts]:
 def eye_labels(r: Matrix, circular: bool) -> NDArray[np.int32]:
     """Number a plot's eyes from 1, joining them across the edges if it is circular. Black cells get 0."""
     labels: NDArray[np.int32]
-    labels, count = ndimage.label(~r)
+    labels, count = scipy.ndimage.label(~r)
     if circular:
         seam = np.concatenate([labels[[0, -1]], labels.T[[0, -1]]], axis=1)
         seam = seam[:, seam.all(axis=0)]
-        links = sparse.coo_array((np.ones(seam.shape[1]), tuple(seam)), shape=(count + 1, count + 1))
-        labels = sparse.csgraph.connected_components(links, directed=False)[1][labels]
+        links = scipy.sparse.coo_array((np.ones(seam.shape[1]), tuple(seam)), shape=(count + 1, count + 1))
+        labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1][labels]
     return labels

@@ -6,22 +6,23 @@ import logging
 import re
 import struct
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-import cv2
 import numpy as np
 import simplejpeg
 
-from gpurqa._core.arrays import Flags, Pixels, check_size
+from gpurqa._core.arrays import Bytes, Flags, Pixels, check_size
 from gpurqa._core.errors import Status, Unmeasurable
+from gpurqa._core.jit import jit
 from gpurqa._core.outputs import SIGNATURE
 from gpurqa.sources import tiff
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
+
+Value = TypeVar("Value")
 
 _MAGIC = re.compile(rb"\xff\xd8|\x89P|BM|II|MM|GIF8|RIFF....WEBP|P[1-6]\s", re.DOTALL)
 _PILLOW_FORMATS = {
@@ -66,14 +67,23 @@ def _fewest_channels(pixels: Pixels) -> Pixels:
         return pixels
     if pixels.shape[2] in (2, 4) and (pixels[..., -1] == pixels[:1, :1, -1]).all():
         pixels = pixels[..., :-1]
-    if pixels.size and len(set(pixels[len(pixels) // 2, pixels.shape[1] // 2].tolist())) > 1:
-        return pixels  # One pixel rules out most colour images.
-    # OpenCV is many times as fast at this, and does not take every type.
-    first, *others = (
-        cv2.split(pixels) if pixels.dtype == np.uint8 and pixels.size else np.moveaxis(pixels, 2, 0)
-    )
-    grey = first.tobytes()
-    return first if all(each.tobytes() == grey for each in others) else pixels
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 3 and pixels.flags.carray:
+        grey = np.empty(pixels.shape[:2], np.uint8)
+        return grey if _copy_if_grey(pixels, grey) else pixels
+    return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
+
+
+@jit
+def _copy_if_grey(rgb: Bytes, grey: Bytes) -> bool:
+    """Copy one channel, and stop at the first row that has any colour."""
+    for y in range(grey.shape[0]):
+        row, colour = rgb[y].reshape(-1), 0
+        for x in range(grey.shape[1]):
+            grey[y, x] = row[3 * x]
+            colour |= (row[3 * x] ^ row[3 * x + 1]) | (row[3 * x] ^ row[3 * x + 2])
+        if colour:
+            return False
+    return True
 
 
 class OwnOutput(Exception):
@@ -124,8 +134,7 @@ def decode(data: bytes) -> Pixels:
     """
     if not is_image(data):
         raise Unmeasurable(Status.UNREADABLE, "not a PNG, JPEG, TIFF, BMP, GIF, WebP or PGM image")
-    with as_fault():
-        return _grey_or_rgb(_DECODERS[data[:2]](data))
+    return _grey_or_rgb(guarded(_DECODERS[data[:2]], data))
 
 
 def is_image(head: bytes) -> bool:
@@ -144,11 +153,10 @@ def _grey_or_rgb(pixels: Pixels) -> Pixels:
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels.take([0, 0, 0, 1], axis=2)
 
 
-@contextmanager
-def as_fault() -> Iterator[None]:
-    """Turn whatever a decoder raises on corrupt input, which is of all manner of types, into `damaged`."""
+def guarded(decoder: Callable[..., Value], *arguments: object) -> Value:
+    """Call a decoder. Whatever it raises on corrupt input, which is of all manner of types, is damage."""
     try:
-        yield
+        return decoder(*arguments)
     except (Unmeasurable, ImportError):
         raise
     except Exception as error:

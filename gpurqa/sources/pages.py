@@ -11,7 +11,7 @@ from itertools import islice
 from gpurqa._core.arrays import Pixels
 from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources import tiff
-from gpurqa.sources.decode import Image, as_fault, from_pillow, open_with_pillow, plain_image, read_image
+from gpurqa.sources.decode import Image, from_pillow, guarded, open_with_pillow, plain_image, read_image
 
 SUFFIXES = (".tif", ".tiff", ".gif", ".webp")
 _LATER_PAGE = re.compile(r"(.*\.(?:tiff?|gif|webp))#(\d+)", re.IGNORECASE | re.DOTALL)
@@ -31,18 +31,22 @@ def split_name(name: str) -> tuple[str, int]:
 def page_loaders(data: bytes) -> Iterator[Callable[[], Image]]:
     """Yield a function that decodes each image of a file. There is always one, which raises any fault."""
     yield partial(read_image, data)
-    if data[:2] in tiff.MAGIC and not _has_one_page(data):
-        with suppress(Unmeasurable), as_fault():
-            import tifffile
+    with suppress(Unmeasurable):
+        yield from (partial(_load, decoder) for decoder in guarded(_later_pages, data))
 
-            file = tifffile.TiffFile(io.BytesIO(data))
-            for page in tiff.image_pages(file, data)[1:]:
-                yield partial(_guarded, partial(tiff.decode_page, page, data))
-    elif data.startswith((b"GIF8", b"RIFF")):
-        with suppress(Unmeasurable), as_fault():
-            animation = open_with_pillow(data)
-            for frame in range(1, getattr(animation, "n_frames", 1)):
-                yield partial(_guarded, partial(from_pillow, animation, frame))
+
+def _later_pages(data: bytes) -> list[Callable[[], Pixels]]:
+    if data.startswith((b"GIF8", b"RIFF")):
+        animation = open_with_pillow(data)
+        return [
+            partial(from_pillow, animation, frame) for frame in range(1, getattr(animation, "n_frames", 1))
+        ]
+    if data[:2] not in tiff.MAGIC or _has_one_page(data):
+        return []
+    import tifffile
+
+    pages = tiff.image_pages(tifffile.TiffFile(io.BytesIO(data)), data)
+    return [partial(tiff.decode_page, page, data) for page in pages[1:]]
 
 
 def read_page(data: bytes, number: int) -> Image:
@@ -52,9 +56,8 @@ def read_page(data: bytes, number: int) -> Image:
     raise Unmeasurable(Status.MISSING, f"its file has no page {number}")
 
 
-def _guarded(decoder: Callable[[], Pixels]) -> Image:
-    with as_fault():
-        return plain_image(decoder())
+def _load(decoder: Callable[[], Pixels]) -> Image:
+    return plain_image(guarded(decoder))
 
 
 def _has_one_page(data: bytes) -> bool:
