@@ -4,7 +4,7 @@ BIN := .venv/bin
 # An older wheel is better than a newer release that needs a compiler, as several do on Macs.
 INSTALL := install --quiet --prefer-binary
 
-.PHONY: install demo test test-cuda test-newest lint bench bench-host
+.PHONY: install demo test test-browser test-cuda test-newest lint bench bench-host
 
 install: .venv/.base
 
@@ -12,7 +12,11 @@ demo: .venv/.base
 	$(BIN)/gpurqa demo -o gpurqa-demo --overwrite
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 -m 'not simulator' $(ARGS)
+	$(BIN)/pytest -n 2 -m 'not simulator and not browser' $(ARGS)
+
+# The page of `review`, in a real browser. This needs `chromium` on the PATH.
+test-browser: .venv/.dev
+	BROWSER_REQUIRED=1 $(BIN)/pytest -m browser $(ARGS)
 
 # The CUDA path, under the real CuPy on simulated GPUs. This needs Linux and g++, and an environment of 2.5 GB.
 test-cuda: .venv/cuda/.installed
@@ -22,7 +26,7 @@ test-cuda: .venv/cuda/.installed
 test-newest:
 	$(PYTHON) -m venv .venv/newest
 	.venv/newest/bin/pip $(INSTALL) --upgrade --upgrade-strategy eager --editable '.[dev]'
-	.venv/newest/bin/pytest -m 'not simulator' $(ARGS)
+	.venv/newest/bin/pytest -m 'not simulator and not browser' $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -24,6 +24,7 @@ from .recurrence import quantify as quantify
 from .recurrence import recurrence_plot as recurrence_plot
 from .report import inspect as inspect
 from .report import write_report as write_report
+from .review import review as review
 from .table import Table as Table
 from .table import open_table as open_table
 

@@ -17,7 +17,7 @@ from gpurqa.synthetic.shapes import write_shapes
 PACKAGE = Path(gpurqa.__file__).parent
 LAYERS = [
     *("_core", "synthetic", "sources", "outline", "detection", "recurrence", "features", "table"),
-    *("pipeline", "classify", "report", "analysis", "export", "cli"),
+    *("pipeline", "classify", "report", "analysis", "export", "review", "cli"),
 ]
 FILES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file

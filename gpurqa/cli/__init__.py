@@ -19,11 +19,26 @@ import gpurqa
 from gpurqa._core.threads import collect_garbage_rarely
 from gpurqa.cli.cruise import detect, export, extract, predict, status
 from gpurqa.cli.doctor import doctor
+from gpurqa.cli.labelling import review
 from gpurqa.cli.method import demo, inspect, study, sweep
 from gpurqa.cli.models import evaluate, train
 from gpurqa.cli.progress import with_options
 
-COMMANDS = (detect, extract, evaluate, train, predict, study, inspect, sweep, export, status, demo, doctor)
+COMMANDS = (
+    detect,
+    extract,
+    review,
+    evaluate,
+    train,
+    predict,
+    study,
+    inspect,
+    sweep,
+    export,
+    status,
+    demo,
+    doctor,
+)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 

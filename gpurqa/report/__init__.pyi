@@ -3,6 +3,7 @@ from .figures import image_bytes as image_bytes
 from .figures import render as render
 from .figures import save_picture as save_picture
 from .inspection import inspect as inspect
+from .method_figure import embed as embed
 from .model_page import ROOTS_SHOWN as ROOTS_SHOWN
 from .model_page import render_models as render_models
 from .model_page import write_report as write_report
@@ -12,3 +13,4 @@ from .sweep_figures import heat_maps as heat_maps
 from .sweep_figures import plot_panels as plot_panels
 from .thumbnails import Located as Located
 from .thumbnails import read_thumbnails as read_thumbnails
+from .thumbnails import viewable as viewable

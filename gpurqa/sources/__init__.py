@@ -1,7 +1,7 @@
 """Files on disk to objects: an id, a label, metadata and pixels."""
 
 from gpurqa.sources import crops, instruments, values
-from gpurqa.sources.decode import Image, OwnOutput, encode_png, read_image
+from gpurqa.sources.decode import Image, OwnOutput, encode_png, encode_tiff, read_image
 from gpurqa.sources.delimited import Columns, DelimitedText, NoHeader, column_key, read_typed
 from gpurqa.sources.ecotaxa import is_table as is_ecotaxa_table
 from gpurqa.sources.ecotaxa_columns import annotation_status

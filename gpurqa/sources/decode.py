@@ -113,6 +113,13 @@ def encode_png(image: Image) -> bytes:
     return data[:_PNG_START] + chunk + data[_PNG_START:]
 
 
+def encode_tiff(pixels: Pixels) -> bytes:
+    """Encode numbers of any type."""
+    import imagecodecs
+
+    return bytes(imagecodecs.tiff_encode(np.ascontiguousarray(pixels)))
+
+
 def decode(data: bytes) -> Pixels:
     """Decode an image file, whose format is told by its content.
 

@@ -20,7 +20,8 @@ from gpurqa.sources.stores import DiskTree, File, FileReader, Files, Store, Tree
 from gpurqa.sources.zips import Zip, ZipTree
 
 _FOLDERS_KEPT = 1024
-_ZIPS_KEPT = 8
+_ZIPS_KEPT = 256
+"""A page of objects may come from as many zips, and a zip's directory takes long to read."""
 
 
 class Contents(NamedTuple):
@@ -40,7 +41,7 @@ class Browser:
         self.tree = tree
         self.contents = lru_cache(_FOLDERS_KEPT)(self._list)
         self._inner_zips = lru_cache(_ZIPS_KEPT)(self._open_zip)
-        self._located = lru_cache(_ZIPS_KEPT)(self._walk)
+        self._located = lru_cache(_FOLDERS_KEPT)(self._walk)
 
     def inner_zip(self, path: str) -> Self:
         """Look into a zip that lies here."""

@@ -125,7 +125,7 @@ class Annotations:
                 Derivation((*_SAMPLE_COLUMNS, *_PLACE_COLUMNS), _PLACE_COLUMNS, partial(self._place, known))
             )
         if self.labels or self.classes:
-            steps.append(Derivation(("id", *_LABEL_COLUMNS), _LABEL_COLUMNS, self._label))
+            steps.append(Derivation(("source", "id", *_LABEL_COLUMNS), _LABEL_COLUMNS, self._label))
         return steps
 
     def describe(self, sample: Sample) -> Sample:
@@ -168,16 +168,18 @@ class Annotations:
     def check_labels(self, tables: Sequence[Table]) -> list[str]:
         """Report and give the labels' ids that stand for no object. One that stands for two images raises."""
         matched: list[dict[str, tuple[str, str | None]]] = [{} for _ in self.labels]
-        for rows in (rows for table in tables if self.labels for rows in table.chunks(["id", "pixel_hash"])):
-            for name, pixels in zip(rows["id"].to_pylist(), rows["pixel_hash"].to_pylist(), strict=True):
+        for rows in (
+            rows for table in tables if self.labels for rows in table.chunks(["source", "id", "pixel_hash"])
+        ):
+            for source, name, pixels in zip(*(column.to_pylist() for column in rows.values()), strict=True):
                 for labels, found in zip(self.labels, matched, strict=True):
-                    if not name or not (key := match_id(name, labels)):
+                    if not name or not (key := match_id(name, labels, source)):
                         continue
                     is_copy = pixels is not None and pixels == found.get(key, (name, pixels))[1]
                     if key in found and not is_copy and name.lower().endswith(IMAGE_SUFFIXES):
                         raise GpurqaError(
                             f"the labels' id {key!r} fits two images, {found[key][0]!r} and {name!r}; "
-                            "write enough of its path within one source to tell them apart"
+                            "write enough of its path, or all of it, to tell them apart"
                         )
                     found[key] = name, pixels
         unmatched = [
@@ -245,6 +247,9 @@ class Annotations:
             label, source = pc.if_else(is_own, NO_TEXT, label), pc.if_else(is_own, NO_TEXT, source)
         for labels in self.labels:
             given = mapped(rows["id"], partial(_label_of, labels))
+            if labels.has_whole_paths:
+                whole = pc.binary_join_element_wise(rows["source"], rows["id"], "/")
+                given = pc.coalesce(mapped(whole, labels.get), given)
             label, source = (
                 pc.coalesce(given, label),
                 pc.if_else(given.is_valid(), LabelSource.FILE.value, source),
@@ -336,13 +341,16 @@ def _check_subsampled(sample: Sample, given: Sample) -> None:
         )
 
 
-def match_id(item_id: str, labels: NameMap[str]) -> str | None:
+def match_id(item_id: str, labels: NameMap[str], source: str | None = None) -> str | None:
     """Give the id in a table of labels that stands for an object, if any does.
 
-    The object's own id is tried first. For an image file, ever shorter ends of its path follow, down to
+    Its whole path, from its source on, is tried first, and then its own id.
+    For an image file, ever shorter ends of its path follow, down to
     the bare name, each with and then without its extension. For other objects, `.png` and `.jpg` may follow
     the id, as they do where the images have been exported for labelling.
     """
+    if (whole := f"{source}/{item_id}") in labels:
+        return whole
     if item_id in labels:
         return item_id
     if item_id.lower().endswith(IMAGE_SUFFIXES):

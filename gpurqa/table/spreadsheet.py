@@ -89,8 +89,13 @@ def read_table_csv(path: Path) -> tuple[pa.Table, dict[str, object]]:
         raise GpurqaError(f"{beside} is damaged ({error})") from error
 
 
+def unguarded(text: str) -> str:
+    """Take off the apostrophe that keeps a cell from being run as a formula."""
+    return re.sub(f"^'({_FORMULA})", r"\1", text) if text[:1] == "'" else text
+
+
 def _title(written: str) -> str:
-    return "source" if written in _SOURCE_AS_R_READS_IT else re.sub(f"^'({_FORMULA})", r"\1", written)
+    return "source" if written in _SOURCE_AS_R_READS_IT else unguarded(written)
 
 
 def _tidied(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:

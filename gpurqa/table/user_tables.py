@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
@@ -16,6 +17,7 @@ from gpurqa._core.errors import GpurqaError
 from gpurqa._core.outputs import PathLike, as_path
 from gpurqa.sources import Columns, DelimitedText, annotation_status, column_key, fold_name
 from gpurqa.table import ifcb_labels
+from gpurqa.table.spreadsheet import unguarded
 
 log = logging.getLogger("gpurqa")
 
@@ -56,6 +58,11 @@ class NameMap(dict[str, Value]):
             return name
         folded = _fold_path(name)
         return self._respelt.get(folded, folded if folded in self else None)
+
+    @cached_property
+    def has_whole_paths(self) -> bool:
+        """Whether any key may start with an object's source."""
+        return any(key.startswith(("/", "arrays/")) or key[1:3] == ":/" for key in self)
 
     @cached_property
     def _respelt(self) -> dict[str, str | None]:
@@ -103,7 +110,7 @@ def read_labels(given: UserTable) -> NameMap[str]:
     with opened(given, _LABELS, required=2) as table:
         checked = "object_annotation_status" in table.present
         rows = [
-            (line, name, label)
+            (line, unguarded(name), unguarded(label))
             for line, (name, label, status) in table
             if label and (not checked or annotation_status(status) == "validated")
         ]
@@ -113,10 +120,25 @@ def read_labels(given: UserTable) -> NameMap[str]:
         return gather(((line, name, spelling[label]) for line, name, label in rows), "id")
 
 
+def read_label_rows(path: Path) -> tuple[NameMap[str], list[str], dict[str, list[str]]]:
+    """Read labels that are to be written again, with the file's other titles and their cells by id."""
+    if not path.stat().st_size:
+        return NameMap(), [], {}
+    with opened(path, _LABELS, required=2) as table:
+        if "object_annotation_status" in table.present:
+            raise GpurqaError("it is a table of EcoTaxa's, which review does not write to; choose a new file")
+        titles = table.want_the_rest()
+        rows = [(line, [unguarded(cell) for cell in cells]) for line, cells in table]
+        labelled = [(line, name, label) for line, (name, label, *_) in rows if label]
+        spelling = one_spelling(Counter(label for _, _, label in labelled))
+        labels = gather(((line, name, spelling[label]) for line, name, label in labelled), "id")
+        return labels, titles, {name: cells for _, (name, label, _, *cells) in rows if titles or not label}
+
+
 def read_classes(given: UserTable) -> NameMap[str]:
     """Read each old class's new name. A class whose new name is blank keeps its own."""
     with opened(given, _CLASSES, required=2) as table:
-        rows = [(line, old, new) for line, (old, new) in table if new]
+        rows = [(line, unguarded(old), unguarded(new)) for line, (old, new) in table if new]
         if not rows:
             raise GpurqaError("it has no new names")
         spelling = one_spelling(Counter(new for _, _, new in rows))
