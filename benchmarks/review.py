@@ -24,7 +24,7 @@ from benchmarks.common import data_folder
 from benchmarks.formats import ifcb_bins, image_zip
 from gpurqa.table import folder
 from gpurqa.table.user_tables import read_labels
-from tests.review.driving import User, chromium, served
+from tests.review.driving import Labeller, User, chromium, served
 
 CLASSES, OBJECTS = 10, 5000
 COPIES = 50
@@ -34,48 +34,6 @@ def ndsb_images():
     with zipfile.ZipFile(data_folder() / "ndsb.zip") as archive:
         names = [name for name in archive.namelist() if name.endswith(".jpg")]
         return [(name.split("/")[-2], archive.read(name)) for name in names]
-
-
-class Labeller:
-    """A user who knows every object's class, and gives the classes names of three letters."""
-
-    def __init__(self, user: User, truth: dict[str, str]):
-        self.user, self.truth = user, truth
-
-    def label_all(self):
-        user = self.user
-        # Each of the first groups is named after most of its members, and the others are put right.
-        for _ in range(CLASSES):
-            user.press("g")
-            user.click(".group")
-            self.correct_page(name=None)
-        while user.text("#empty") != "Every object has a label." or user.page.locator("#empty").is_hidden():
-            user.press("l")
-            for name, (key, _, suggested) in user.classes().items():
-                if suggested:
-                    user.press(key)
-                    self.correct_page(name)
-
-    def correct_page(self, name):
-        """Move the objects in view that are of other classes, and confirm the rest."""
-        user, cells = self.user, self.user.in_view()
-        if not cells:
-            return
-        kinds = Counter(self.truth[object_id] for object_id, *_ in cells)
-        for kind in kinds.keys() - {name or max(kinds, key=kinds.get)}:
-            for _, x, y in (cell for cell in cells if self.truth[cell[0]] == kind):
-                user.page.mouse.click(x, y)
-                user.actions += 1
-            if kind in (known := user.classes()):
-                user.press(known[kind][0])
-            else:
-                user.press("/")
-                user.type(kind)
-        if name is None:
-            user.press("Enter")
-            user.type(max(kinds, key=kinds.get))
-        elif name in kinds:
-            user.press("Enter")
 
 
 def labelling(scratch: Path):
@@ -89,7 +47,10 @@ def labelling(scratch: Path):
     )
     with served(scratch / "t.parquet", scratch / "labels.csv") as server, chromium() as browser:
         user = User(browser, server.link)
-        Labeller(user, truth).label_all()
+        labeller = Labeller(user, truth)
+        labeller.name_groups(CLASSES)
+        while labeller.review_each_class():
+            pass
     assert read_labels(scratch / "labels.csv") == truth
     print(f"{OBJECTS:,} objects labelled in {user.actions:,} actions: {user.actions / OBJECTS:.3f} each")
 

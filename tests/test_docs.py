@@ -24,6 +24,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 NOT_RUN = {
     r"^(pip|make) ": "installs packages",
     r"^python .*benchmarks": "is a benchmark",
+    r"^gpurqa review ": "waits for a person; tests/review runs it",
     r"import SLURMCluster": "needs a SLURM cluster",
     r"import LocalCUDACluster": "needs a GPU",
 }

@@ -1,20 +1,26 @@
 """A quick model of the labels so far, which suggests a class for every other object."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gpurqa._core.arrays import Floats, Indices
+from gpurqa._core.arrays import Array, Floats, Indices
 from gpurqa._core.errors import GpurqaError
 from gpurqa.classify import FitOptions, TrainingSet, method, softmax
 from gpurqa.review.labels import NONE
-from gpurqa.review.likeness import Likeness
+from gpurqa.review.likeness import Likeness, Vectors
 
 MAX_TRAINING_ROWS = 4000
 MIN_CLASS_ROWS = 2
-MAX_ROWS_FOR_NETWORK = 100_000
-"""For more objects than this, the model is a linear one, so that suggesting still takes seconds."""
+MIN_LABELS_FOR_NETWORK, MAX_ROWS_FOR_NETWORK = 500, 100_000
+"""A linear model is better with fewer labels, and keeps the wait to seconds with more objects."""
+_LINEAR_FREEDOM = 0.1
 _BLOCK_ROWS = 20_000
+
+Scorer = Callable[[Vectors], Array]
+"""Gives each class's log-probability for some objects, up to an offset."""
 
 
 class Suggestions(NamedTuple):
@@ -25,29 +31,40 @@ class Suggestions(NamedTuple):
 
 
 def learn(likeness: Likeness, labels: Indices) -> Suggestions:
-    """Fit a model to the labelled objects, and apply it to all."""
+    """Fit a model to the labelled objects, and apply it to all.
+
+    People label whatever they come across first, so every class is taken to be equally likely.
+    """
     rows = _training_rows(np.where(likeness.is_known, labels, NONE))
     classes, targets = np.unique(labels[rows], return_inverse=True)
     if len(classes) < 2:
         raise GpurqaError(f"label at least {MIN_CLASS_ROWS} objects in each of two classes first")
     vectors = likeness.vectors
-    names, columns = (tuple(map(str, each)) for each in (classes, range(vectors.shape[1])))
-    model = method("mlp" if len(vectors) <= MAX_ROWS_FOR_NETWORK else "shrunk-lda")
-    # People label whatever they come across first, so the sizes of the classes say little.
-    arrays = model.fit(
-        TrainingSet(vectors[rows].astype(np.float64), targets, names, columns), FitOptions(balanced=True)
-    )
-    arrays = {
-        name: array.astype(np.float32) if array.dtype == np.float64 else array
-        for name, array in arrays.items()
-    }
+    uses_network = len(rows) >= MIN_LABELS_FOR_NETWORK and len(vectors) <= MAX_ROWS_FOR_NETWORK
+    score = (_network if uses_network else _linear)(vectors[rows], targets)
     suggested, confidence = np.empty(len(vectors), np.int32), np.empty(len(vectors))
     for block in (slice(start, start + _BLOCK_ROWS) for start in range(0, len(vectors), _BLOCK_ROWS)):
-        chances = softmax(model.scores(arrays, vectors[block]).astype(np.float64))
+        chances = softmax(score(vectors[block]).astype(np.float64))
         suggested[block], confidence[block] = classes[chances.argmax(axis=1)], chances.max(axis=1)
     return Suggestions(
         np.where(likeness.is_known, suggested, NONE), np.where(likeness.is_known, confidence, np.nan)
     )
+
+
+def _network(vectors: Vectors, targets: Indices) -> Scorer:
+    classes, columns = (tuple(map(str, range(count))) for count in (targets.max() + 1, vectors.shape[1]))
+    rows = TrainingSet(vectors.astype(np.float64), targets, classes, columns)
+    return partial(method("mlp").scores, method("mlp").fit(rows, FitOptions(balanced=True)))
+
+
+def _linear(vectors: Vectors, targets: Indices) -> Scorer:
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression(C=_LINEAR_FREEDOM, class_weight="balanced", max_iter=500).fit(vectors, targets)
+    weights, offsets = model.coef_.T.astype(np.float32), model.intercept_.astype(np.float32)
+    if len(offsets) == 1:  # Of two classes, only the second has a score.
+        weights, offsets = np.pad(weights, ((0, 0), (1, 0))), np.pad(offsets, (1, 0))
+    return lambda others: others @ weights + offsets
 
 
 def _training_rows(labels: Indices) -> Indices:

@@ -1,5 +1,6 @@
 """The objects of the table under review: where their pixels are, and what they can be filtered by."""
 
+import posixpath
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from gpurqa._core.arrays import Flags, Floats, Indices
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.threads import usable_cores
-from gpurqa.table import LABELLING, Labelling, Table, folder_of, parent_folder
+from gpurqa.table import LABELLING, Labelling, Table
 
 MAX_OBJECTS = 20_000_000
 _FACTS = ("time", "depth_m", "esd_um", "biovolume_um3", "pixel_size_um", "locator", "pixel_hash", "status")
@@ -80,10 +81,11 @@ class ObjectIndex:
         """The samples' names, and each object's place among them. A folder stands in for a missing sample."""
         names = self.columns["sample"]
         if names.null_count:
-            folder = parent_folder(self.columns["id"])
-            is_named = pc.not_equal(folder, "")
-            loose = {name: self.columns[name] for name in ("source", "id")}
-            names = pc.coalesce(names, folder if pc.all(is_named).as_py() else folder_of(loose))
+            folders = pc.list_element(
+                pc.split_pattern(self.whole_paths(), "/", max_splits=1, reverse=True), 0
+            )
+            shared = posixpath.commonpath([posixpath.dirname(each) for each in folders.unique().to_pylist()])
+            names = pc.coalesce(names, pc.utf8_ltrim(pc.utf8_slice_codeunits(folders, len(shared)), "/"))
         coded = names.combine_chunks().dictionary_encode()
         return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 

@@ -22,7 +22,7 @@ Facts = Mapping[str, Any]
 """An object's row of the `ObjectIndex`."""
 
 
-class Pictures(ExitStack):
+class PageImages(ExitStack):
     """Reads objects' images for the page, as data URLs. One that cannot be read has a `fault` instead."""
 
     def __init__(self, reader: PixelReader, record: Provenance | None) -> None:

@@ -23,6 +23,7 @@ def make_app(session: Session, key: str) -> Flask:
     app.config.update(MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES, TRUSTED_HOSTS=[LOOPBACK, "localhost"])
     actions: dict[str, Callable[..., Answer]] = {
         "about": session.about,
+        "samples": session.samples,
         "status": session.status,
         "show": lambda **view: session.show(View(**view)),
         "detail": session.detail,

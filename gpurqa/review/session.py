@@ -19,7 +19,7 @@ from gpurqa.review.labels_file import LabelsFile
 from gpurqa.review.learning import learn
 from gpurqa.review.likeness import Likeness
 from gpurqa.review.objects import ObjectIndex, whole_paths
-from gpurqa.review.pictures import Pictures
+from gpurqa.review.pictures import PageImages
 from gpurqa.review.views import Finder, View
 from gpurqa.table import Table
 
@@ -42,7 +42,7 @@ class Session(ExitStack):
         self.objects = ObjectIndex(table, use_folders)
         self.state = ClassState(self.objects, LabelsFile(labels))
         self._origin = Origin(table, source, None, None, None, self._show_measuring)
-        self.pictures = self.enter_context(Pictures(self._origin.pixels, table.measured_with()))
+        self.pictures = self.enter_context(PageImages(self._origin.pixels, table.measured_with()))
         self._likeness = Likeness(self.objects)
         self._finder = Finder(self.objects, self.state, self._likeness)
         self._work: str | None = "Reading the features"
@@ -82,9 +82,12 @@ class Session(ExitStack):
         return {
             "table": Path(self.objects.table.name).name,
             "file": str(self.state.file.path),
-            "samples": sorted(self.objects.samples[0])[:MAX_LISTED_SAMPLES],
             "hasDepths": self.objects.columns["depth_m"].null_count < self.objects.count,
         }
+
+    def samples(self) -> Answer:
+        """Give the names that the objects can be filtered by."""
+        return {"samples": sorted(self.objects.samples[0])[:MAX_LISTED_SAMPLES]}
 
     def status(self) -> Answer:
         """Give the classes with their counts, and what is going on in the background."""

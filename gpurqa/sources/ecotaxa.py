@@ -240,7 +240,7 @@ class Objects(Shard):
                 label, metadata = described[cells]
                 load, locator = (
                     partial(load_image, reader, file),
-                    f"{Reader.ECOTAXA}:{self._from_table(file)}",
+                    f"{Reader.ECOTAXA}:{self._from_table(file)}{file.shortcut()}",
                 )
                 enlargement = 1 if name in self._originals else self._shared[cells].enlargement
                 yield Item(

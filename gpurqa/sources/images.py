@@ -67,7 +67,9 @@ class ImageShard(Shard):
                 path, source = as_text(self._prefix + file.path), LabelSource.FOLDER if label else None
                 for number, load in enumerate(self._loaders(reader, file), 1):
                     name = pages.page_name(path, number)
-                    yield Item(name, load, f"{Reader.FILE}:{name}", _NO_METADATA, label, source)
+                    yield Item(
+                        name, load, f"{Reader.FILE}:{name}{file.shortcut()}", _NO_METADATA, label, source
+                    )
 
     def _loaders(self, reader: FileReader, file: File) -> Iterable[Callable[[], Image]]:
         """Give a function that decodes each image of a file."""

@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import lru_cache
 from itertools import takewhile
 from operator import eq
@@ -16,12 +16,11 @@ from gpurqa.sources.decode import Image
 from gpurqa.sources.images import load_image
 from gpurqa.sources.listing import Listing, Source, is_tree, open_tree
 from gpurqa.sources.shards import Reader
-from gpurqa.sources.stores import DiskTree, File, FileReader, Files, Store, Tree, as_text
+from gpurqa.sources.stores import DiskTree, File, FileReader, Files, Store, Tree, as_text, split_shortcut
 from gpurqa.sources.zips import Zip, ZipTree
 
 _FOLDERS_KEPT = 1024
-_ZIPS_KEPT = 256
-"""A page of objects may come from as many zips, and a zip's directory takes long to read."""
+_ZIPS_KEPT = 64
 
 
 class Contents(NamedTuple):
@@ -183,9 +182,18 @@ class PixelReader(ExitStack):
             box, _, collage = place.partition("/")
             return flowcam.cut_tile(self._collages(f"{posixpath.dirname(source)}/{collage}"), box)
         folder = posixpath.dirname(source) if kind == Reader.ECOTAXA else source
-        path, page = pages.split_name(place)
-        reader, file = self._find(posixpath.normpath(f"{folder}/{path}"))
-        return pages.read_page(reader.read(file), page)
+        place, member = split_shortcut(place)
+        name, page = pages.split_name(place)
+        return pages.read_page(self._read_file(posixpath.normpath(f"{folder}/{name}"), member), page)
+
+    def _read_file(self, path: str, member: File | None) -> bytes:
+        """Read a file by its shortcut, or by its path if its zip is nested, unpacked or changed."""
+        if member and (archive := _nearest(path)).is_file() and archive != Path(path):
+            disk = DiskTree(archive.parent)
+            with suppress(Unmeasurable):  # Its checksum tells.
+                return self._reader(Zip(disk.store, disk.file(archive.name))).read(member)
+        reader, file = self._find(path)
+        return reader.read(file)
 
     def _find(self, *spellings: str) -> tuple[FileReader, File]:
         """Find a file by its whole path, which may pass through zips. One that is absent fails when read."""

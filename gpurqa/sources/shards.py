@@ -49,9 +49,9 @@ class LabelSource(StrEnum):
 class Reader(StrEnum):
     """Who reads an object's pixels. A locator is one of these, a colon, and what that reader needs."""
 
-    FILE = "file"  # the image's path within its source
+    FILE = "file"  # the image's path within its source, and its `File.shortcut`
     CROP = "crop"  # the name of a crop in a folder of `detect`
-    ECOTAXA = "ecotaxa"  # the image's path from the folder of its table
+    ECOTAXA = "ecotaxa"  # the image's path from the folder of its table, and the same
     IFCB = "ifcb"  # x, y, width, height and offset of each region in the bin's .roi file
     FLOWCAM = "flowcam"  # x, y, width and height of the tile, a slash, and the name of its collage
     ARRAY = "array"  # the position in the caller's sequence

@@ -1,6 +1,7 @@
 """Where files are kept: what a folder on disk and a zip archive have in common."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_left
@@ -37,6 +38,16 @@ class File(NamedTuple):
     packed_size: int = 0
     method: int = 0
     """These three say where and how a zip holds it."""
+
+    def shortcut(self) -> str:
+        """Spell for the end of a locator what finds it in its zip, whose directory takes long to read."""
+        return "|{} {} {} {} {}".format(*self[1:]) if self.packed_size else ""
+
+
+def split_shortcut(place: str) -> tuple[str, File | None]:
+    """Undo `File.shortcut`."""
+    match = re.fullmatch(r"(.*)\|(\d+(?: \d+){4})", place, re.DOTALL)
+    return (match[1], File(match[1], *map(int, match[2].split()))) if match else (place, None)
 
 
 _ENTRY = np.dtype([(name, "<i8") for name in File._fields[1:]])

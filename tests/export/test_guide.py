@@ -13,16 +13,30 @@ import pytest
 from gpurqa import GpurqaError
 from gpurqa.synthetic.cruise import EMPTY_DEPTH_M, per_litre, write_cruise
 from tests.report.running import run
+from tests.review.driving import NEEDS_BROWSER, Labeller, User, chromium, served
 
 GUIDE = Path(__file__).parents[2] / "docs" / "cruise.md"
 
 
-def test_the_guide_recovers_the_generated_profiles(tmp_path, monkeypatch):
+def label_from_nothing(table, labels):
+    Path(labels).unlink()
+    truth = write_cruise("the same cruise").set_index("id")["class"].to_dict()
+    with served(table, labels) as server, chromium() as browser:
+        labeller = Labeller(User(browser, server.link), truth)
+        labeller.name_groups(8)
+        labeller.review_each_class()
+
+
+@pytest.mark.parametrize("in_the_page", [False, pytest.param(True, marks=NEEDS_BROWSER)])
+def test_the_guide_recovers_the_generated_profiles(tmp_path, monkeypatch, in_the_page):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```sh\n(.*?)```", GUIDE.read_text(encoding="utf-8"), re.DOTALL)
     for program, *arguments in map(shlex.split, "".join(blocks).splitlines()):
         if program == "python":
             subprocess.run([sys.executable, *arguments], check=True)
+        elif arguments[0] == "review":
+            if in_the_page:
+                label_from_nothing(arguments[1], arguments[3])
         else:
             assert (program, run(*arguments)[0] or 0) == ("gpurqa", 0)
 

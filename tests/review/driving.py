@@ -1,13 +1,22 @@
 """Running `gpurqa review`, and using its page as a person does."""
 
+import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from contextlib import contextmanager
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+NEEDS_BROWSER = [
+    pytest.mark.browser,
+    pytest.mark.skipif(
+        not CHROMIUM and not os.environ.get("BROWSER_REQUIRED"), reason="chromium is not on the PATH"
+    ),
+]
 WINDOW = {"width": 1600, "height": 1000}
 
 
@@ -85,3 +94,47 @@ class User:
         return {
             name: (key, *(int(count.replace(",", "")) for count in counts)) for key, name, *counts in items
         }
+
+
+class Labeller:
+    """A user who knows every object's class."""
+
+    def __init__(self, user: User, truth: dict[str, str]):
+        self.user, self.truth = user, truth
+
+    def name_groups(self, count):
+        """Name the largest groups after most of their members, and put the others right."""
+        for _ in range(count):
+            self.user.press("g")
+            self.user.click(".group")
+            self.correct_page(name=None)
+
+    def review_each_class(self):
+        """Learn, and go through one screen of each class. Say whether any suggestions are left."""
+        self.user.press("l")
+        for name, (key, _, suggested) in self.user.classes().items():
+            if suggested:
+                self.user.press(key)
+                self.correct_page(name)
+        return any(suggested for *_, suggested in self.user.classes().values())
+
+    def correct_page(self, name):
+        """Move the objects in view that are of other classes, and confirm the rest."""
+        user, cells = self.user, self.user.in_view()
+        if not cells:
+            return
+        kinds = Counter(self.truth[object_id] for object_id, *_ in cells)
+        for kind in kinds.keys() - {name or max(kinds, key=kinds.get)}:
+            for _, x, y in (cell for cell in cells if self.truth[cell[0]] == kind):
+                user.page.mouse.click(x, y)
+                user.actions += 1
+            if kind in (known := user.classes()):
+                user.press(known[kind][0])
+            else:
+                user.press("/")
+                user.type(kind)
+        if name is None:
+            user.press("Enter")
+            user.type(max(kinds, key=kinds.get))
+        elif name in kinds:
+            user.press("Enter")

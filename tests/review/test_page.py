@@ -1,20 +1,14 @@
 """The page, in a real browser."""
 
-import os
 
 import pytest
 
 import gpurqa
 from gpurqa.table.user_tables import read_labels
 from tests.review.conftest import KINDS, kind_of
-from tests.review.driving import CHROMIUM, User, chromium, served
+from tests.review.driving import NEEDS_BROWSER, User, chromium, served
 
-pytestmark = [
-    pytest.mark.browser,
-    pytest.mark.skipif(
-        not CHROMIUM and not os.environ.get("BROWSER_REQUIRED"), reason="chromium is not on the PATH"
-    ),
-]
+pytestmark = NEEDS_BROWSER
 SELECTED = "[aria-selected=true]"
 
 

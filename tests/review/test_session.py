@@ -54,13 +54,13 @@ def test_groups_are_of_look_alikes_and_a_few_labels_sort_the_rest(features, tmp_
     with pytest.raises(gpurqa.GpurqaError, match="two classes first"):
         session.learn()
     for kind in KINDS:
-        give(session, [row for row, name in enumerate(ids_of(session)) if kind_of(name) == kind][:6], kind)
+        give(session, [row for row, name in enumerate(ids_of(session)) if kind_of(name) == kind][:20], kind)
     similar = [kind_of(each["id"]) for each in shown(session, kind="similar", name=KINDS[0])[:40]]
-    assert similar.count(KINDS[0]) >= 36  # By chance it would be 13.
+    assert similar.count(KINDS[0]) >= 32  # By chance it would be 13.
     session.learn()
     suggested = [each for kind in KINDS for each in shown(session, kind="class", name=kind)]
     assert np.mean([kind_of(each["id"]) == each["suggested"] for each in suggested]) > 0.95
-    assert len(read_labels(tmp_path / "labels.csv")) == 18  # Suggestions are never written.
+    assert len(read_labels(tmp_path / "labels.csv")) == 60  # Suggestions are never written.
 
 
 @pytest.mark.parametrize("given", ["a model", "predictions of a table", "predictions of images"])

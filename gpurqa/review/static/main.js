@@ -281,6 +281,11 @@ function onKey(event) {
 function connect() {
   const onClick = (id, action) => byId(id).addEventListener("click", () => act(action));
   addEventListener("keydown", onKey);
+  const listSamples = async () => {
+    const { samples } = await ask("samples");
+    byId("samples").replaceChildren(...samples.map((name) => new Option(name)));
+  };
+  byId("sample").addEventListener("focus", () => act(listSamples), { once: true });
   addEventListener("hashchange", () => location.reload());
   byId("confirm").addEventListener("click", (event) => event.detail < 2 && !isLoading && act(confirmTheRest));
   onClick("more", showMore);
@@ -326,7 +331,6 @@ act(async () => {
   const about = await ask("about");
   document.title = `${about.table} – gpurqa review`;
   byId("table-name").textContent = about.table;
-  byId("samples").replaceChildren(...about.samples.map((name) => new Option(name)));
   byId("depths").hidden = !about.hasDepths;
   takeStatus(await ask("status"));
   connect();
