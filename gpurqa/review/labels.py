@@ -1,6 +1,7 @@
 """Each object's confirmed and suggested class, and the changes that the user makes to them."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -32,7 +33,8 @@ class _Change(NamedTuple):
     rows: Indices
     before: Indices
     after: Indices
-    renames: Mapping[str, str] | None = None
+    restore_rest: Callable[[], None] = lambda: None
+    """Puts back whatever else than these objects' labels it changed."""
 
 
 class Classes:
@@ -74,34 +76,25 @@ class ClassState:
         self._earlier = self.classes.numbers(objects.columns["validated"])
         """What people had validated before the table was made."""
         self._read_file()
-        self.predicted = self.classes.numbers(objects.columns["predicted"])
-        """What a model from outside this review said, before any renaming."""
-        self.suggest(self.predicted, objects.numbers("confidence"), objects.flags("unsure"))
-        self.novel = objects.flags("novel")
+        self.take_predictions(objects.columns)
+
+    def take_predictions(self, rows: pa.Table) -> None:
+        """Suggest what a model from outside this review has predicted for every object."""
+        self.predicted = self.classes.numbers(rows["predicted"])
+        """Its classes, before any renaming."""
+        unsure, self.novel = (rows[name].fill_null(False).to_numpy() for name in ("unsure", "novel"))
+        self.suggest(self.renamed(self.predicted), rows["confidence"].to_numpy(), unsure)
 
     def suggest(self, classes: Indices, confidence: Floats, unsure: Flags) -> None:
         """Take a model's classes for the objects."""
-        self._suggested, self.confidence, self.unsure = classes.copy(), confidence, unsure
-
-    @property
-    def suggested(self) -> Indices:
-        """Each object's suggested class, under its new name."""
-        return self.renamed(self._suggested)
+        self.suggested, self.confidence, self.unsure = classes.copy(), confidence, unsure
 
     def renamed(self, classes: Indices) -> Indices:
-        """Give the classes that these have been renamed to or merged with."""
-        pairs = [
-            (self.classes.number(old), self.classes.number(new)) for old, new in self.file.renames.items()
-        ]
-        if not pairs:
-            return classes
+        """Give the classes that these predicted ones have been renamed to or merged with."""
+        pairs = {self.classes.number(old): self.classes.number(new) for old, new in self.file.renames.items()}
         new = np.append(np.arange(len(self.classes.names)), NONE)
-        new[[old for old, _ in pairs]] = [number for _, number in pairs]
+        new[list(pairs)] = list(pairs.values())
         return np.asarray(new[classes])
-
-    def set_aside(self, rows: Indices) -> None:
-        """Withdraw suggestions that the user has rejected without naming a better class."""
-        self._suggested[rows] = NONE
 
     def refresh(self) -> None:
         """Take in what another program has written to the file."""
@@ -110,34 +103,45 @@ class ClassState:
 
     def label(self, rows: Indices, names: list[str | None], shown: list[str | None]) -> str:
         """Give objects classes, or none, if they still have those that were shown. Name the action."""
-        after = np.array([self.classes.number(_checked(name)) for name in names], np.intp)
-        return self._apply(rows, np.array(list(map(self.classes.number, shown)), np.intp), after)
+        numbers = {name: self.classes.number(self._usable(name)) for name in dict.fromkeys(names)}
+        expected = np.array(list(map(self.classes.number, shown)), np.intp)
+        return self._apply(rows, expected, np.array([numbers[name] for name in names], np.intp))
 
     def rename(self, old: str, new: str) -> str:
         """Rename a class, or merge it with another."""
         source = self.classes.find(old)
-        if source is None or not (name := _checked(new)):
-            raise GpurqaError(f"there is no class {old!r} to rename, or it has no new name")
+        if source is None:
+            raise GpurqaError(f"there is no class {old!r}")
         with self.file.locked():
             self.refresh()
-            target = self.classes.number(name)
-            if target == source:  # Only its spelling changes.
-                self.classes.names[source] = name
-            name = self.classes.names[target]
-            rows, renames = np.flatnonzero(self.labels == source), self.file.renames
-            elsewhere = {
-                key: name for key, label in self.file.labels.items() if fold_name(label) == fold_name(old)
-            }
-            self._write(rows, np.full(len(rows), target), elsewhere)
-            if target != source and (self.suggested == source).any():
-                chained = {
-                    first: name if self.classes.find(last) == source else last
-                    for first, last in renames.items()
-                }
-                self.file.rename(
-                    {first: last for first, last in (chained | {old: name}).items() if first != last}
-                )
-        return self._remember(_Change(rows, np.full(len(rows), source), np.full(len(rows), target), renames))
+            old, renames = self.classes.names[source], self.file.renames
+            is_back = any(
+                fold_name(first) == fold_name(new) and last == old for first, last in renames.items()
+            )
+            target = self.classes.number(name := _checked(new) if is_back else self._usable(new))
+            name = str(name) if target == source else self.classes.names[target]
+            keys = [key for key, label in self.file.labels.items() if fold_name(label) == fold_name(old)]
+            rows, suggested = np.flatnonzero(self.labels == source), np.flatnonzero(self.suggested == source)
+            self.file.update(dict.fromkeys(keys, name))
+            self.classes.names[target] = name
+            self._read_file()
+            earlier = rows[self.labels[rows] == source] if target != source else rows[:0]
+            if len(earlier):  # These have their labels from the table.
+                self._write(earlier, np.full(len(earlier), target))
+            self.suggested[suggested] = target
+            # The file of renamed classes is for the predictions, which keep their old names in the table.
+            firsts = [first for first, last in renames.items() if last == old]
+            firsts += [old] if (self.predicted == source).any() and old not in renames else []
+            self.file.rename(dict.fromkeys(firsts, name))
+
+        def restore_rest() -> None:
+            with self.file.locked():
+                self.classes.names[source] = old
+                self.file.update({key: old for key in keys if self.file.labels.get(key) == name})
+                self.file.rename({first: renames.get(first, first) for first in firsts})
+            self.suggested[suggested[self.suggested[suggested] == target]] = source
+
+        return self._remember(_Change(rows, np.full(len(rows), source), self.labels[rows], restore_rest))
 
     def undo(self, action: str) -> None:
         """Take an action back, unless its objects have been changed since."""
@@ -145,8 +149,14 @@ class ClassState:
             raise Conflict("that action is from before review was started again, and cannot be undone")
         self._history.pop(self._apply(change.rows, change.after, change.before))
         del self._history[action]
-        if change.renames is not None:
-            self.file.rename(change.renames)
+        change.restore_rest()
+
+    def _usable(self, name: str | None) -> str | None:
+        """Refuse the old name of a predicted class, which `classes=` would rename in the labels too."""
+        for old, new in self.file.renames.items():
+            if name and fold_name(old) == fold_name(name) != fold_name(new):
+                raise GpurqaError(f"the predicted class {old!r} is now {new!r}; use that, or another name")
+        return _checked(name)
 
     def _apply(self, rows: Indices, expected: Indices, after: Indices) -> str:
         with self.file.locked():
@@ -157,7 +167,7 @@ class ClassState:
                     f"{counted(changed, 'of these objects has', 'of these objects have')} been labelled "
                     "elsewhere since they were shown, so nothing was changed"
                 )
-            self._write(rows, after, {})
+            self._write(rows, after)
         return self._remember(_Change(rows, before, self.labels[rows]))
 
     def _remember(self, change: _Change) -> str:
@@ -166,40 +176,35 @@ class ClassState:
             del self._history[next(iter(self._history))]
         return action
 
-    def _write(self, rows: Indices, classes: Indices, others: Mapping[str, str]) -> None:
-        keys = dict(zip(rows.tolist(), self._keys_for(rows), strict=True))
-        # An id that was written another way gives way, unless other objects go by it too.
-        loose = {self._loose_keys[row] for row in keys.keys() & self._loose_keys.keys()}
-        loose -= {key for row, key in self._loose_keys.items() if row not in keys} if loose else set()
-        changes: dict[str, str | None] = {**others, **dict.fromkeys(loose)}
-        self.file.update(
-            changes | dict(zip(keys.values(), map(self.classes.name, classes.tolist()), strict=True))
-        )
+    def _write(self, rows: Indices, classes: Indices) -> None:
+        """Write objects' labels. An id that fitted one of them in another spelling gives way."""
+        names = self._objects.bare_names
+        is_namesake = pc.is_in(names, names.take(rows).combine_chunks()).to_numpy()
+        namesakes = self._places(np.flatnonzero(is_namesake))
+        keys = _keys(namesakes)
+        old_keys = {
+            row: match_id(name, self.file.labels, source) for row, (source, name) in namesakes.items()
+        }
+        outdated = {key for row in rows.tolist() if (key := old_keys[row]) and key != keys[row]}
+        changes: dict[str, str | None] = dict.fromkeys(outdated)
+        changes |= {keys[row]: self.file.labels[key] for row, key in old_keys.items() if key in outdated}
+        changes |= {
+            keys[row]: self.classes.name(number) for row, number in zip(rows.tolist(), classes, strict=True)
+        }
+        self.file.update(changes)
         self.labels[rows] = np.where(classes == NONE, self._earlier[rows], classes)
-        if loose or others or not self._loose_keys.keys().isdisjoint(keys):
-            self._read_file()
 
-    def _keys_for(self, rows: Indices) -> list[str]:
-        """Name objects by their ids, or by their whole paths where an id would fit another object too."""
-        columns, names = self._objects.columns, self._objects.bare_names
-        own = columns.select(["source", "id"]).take(rows).to_pydict()
-        ids = set(own["id"])
-        namesakes = columns["id"].filter(pc.is_in(names, names.take(rows).combine_chunks())).to_pylist()
-        seen: set[str] = set()
-        shared: set[str] = set()
-        for name in namesakes:
-            ends = {name, *(name[at + 1 :] for at, letter in enumerate(name) if letter == "/")} & ids
-            shared |= ends & seen
-            seen |= ends
-        return [
-            f"{source}/{name}" if name in shared else name for source, name in zip(*own.values(), strict=True)
-        ]
+    def _places(self, rows: Indices) -> dict[int, tuple[str, str]]:
+        """Give some objects' sources and ids."""
+        own = self._objects.columns.select(["source", "id"]).take(rows).to_pydict()
+        return dict(zip(rows.tolist(), zip(own["source"], own["id"], strict=True), strict=True))
 
     def _read_file(self) -> None:
         """Find the object of each id in the file, by the rules that `train` follows."""
         objects, labels = self._objects, self.file.labels
         self.labels: Indices = self._earlier.copy()
-        self._loose_keys: dict[int, str] = {}
+        self.unmatched: list[str] = []
+        """The ids in the file that fit no object."""
         if not labels:
             return
         keys, classes = pa.array(list(labels)), self.classes.numbers(pa.array(labels.values()))
@@ -210,12 +215,22 @@ class ClassState:
         if is_unmatched.any():
             unmatched = bare_names(pc.replace_substring(keys.filter(is_unmatched), "\\", "/"))
             rows = np.flatnonzero(pc.is_in(objects.bare_names, unmatched).to_numpy())
-            own = objects.columns.select(["source", "id"]).take(rows).to_pydict()
-            for row, source, name in zip(rows.tolist(), *own.values(), strict=True):
+            matched = set()
+            for row, (source, name) in self._places(rows).items():
                 if key := match_id(name, labels, source):
                     self.labels[row] = self.classes.number(labels[key])
-                    if key not in (name, f"{source}/{name}"):
-                        self._loose_keys[row] = key
+                    matched.add(key)
+            self.unmatched = [key for key in keys.filter(is_unmatched).to_pylist() if key not in matched]
+
+
+def _keys(places: dict[int, tuple[str, str]]) -> dict[int, str]:
+    """Name objects by their ids, or by their whole paths where an id would fit another of them too."""
+    spellings = (fold_name(name).split("/") for _, name in places.values())
+    ends = Counter("/".join(parts[start:]) for parts in spellings for start in range(len(parts)))
+    return {
+        row: name if ends[fold_name(name)] == 1 else f"{source}/{name}"
+        for row, (source, name) in places.items()
+    }
 
 
 def _checked(name: str | None) -> str | None:

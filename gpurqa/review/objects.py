@@ -59,10 +59,6 @@ class ObjectIndex:
         """Give a column with NaN for null."""
         return np.asarray(self.columns[name].to_numpy(), np.float64)
 
-    def flags(self, name: str) -> Flags:
-        """Give a column with False for null."""
-        return np.asarray(self.columns[name].fill_null(False).to_numpy())
-
     @cached_property
     def has_image(self) -> Flags:
         """Whether each object's pixels could be read when it was measured."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gpurqa._core.arrays import Indices
-from gpurqa._core.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError, counted, some
 from gpurqa._core.outputs import scratch_folder
 from gpurqa.classify import UNSURE_BELOW, Model, predict_to
 from gpurqa.export import Origin
@@ -41,6 +41,9 @@ class Session(ExitStack):
         self._lock, self._model = threading.RLock(), model
         self.objects = ObjectIndex(table, use_folders)
         self.state = ClassState(self.objects, LabelsFile(labels))
+        if unmatched := self.state.unmatched:
+            message = "No object of this table matches %s in %s, such as %s."
+            log.warning(message, counted(len(unmatched), "id"), labels, some(unmatched, 1))
         self._origin = Origin(table, source, None, None, None, self._show_measuring)
         self.pictures = self.enter_context(PageImages(self._origin.pixels, table.measured_with()))
         self._likeness = Likeness(self.objects)
@@ -72,10 +75,8 @@ class Session(ExitStack):
     def _take_predictions(self, predictions: Table) -> None:
         rows = predictions.read(["source", "id", "predicted", "confidence", "unsure", "novel"])
         rows = rows.take(pc.index_in(self.objects.whole_paths(), whole_paths(rows).combine_chunks()))
-        unsure, novel = (rows[name].fill_null(False).to_numpy() for name in ("unsure", "novel"))
         with self._lock:
-            self.state.predicted, self.state.novel = self.state.classes.numbers(rows["predicted"]), novel
-            self.state.suggest(self.state.predicted, rows["confidence"].to_numpy(), unsure)
+            self.state.take_predictions(rows)
 
     def about(self) -> Answer:
         """Give what does not change."""
@@ -111,6 +112,7 @@ class Session(ExitStack):
                 "unlabelled": len(suggestions),
                 "work": self._work,
                 "fault": self._fault,
+                "notice": state.file.notice,
             }
 
     def show(self, view: View) -> Answer:
@@ -124,7 +126,7 @@ class Session(ExitStack):
                     for number, total, rows in groups
                 ]
                 return {"groups": cards, "grouping": self._finder.grouping, "status": self.status()}
-            self._check_rows(view.like)
+            self._check_rows([*view.like, *view.without])
             rows, page, total = self._finder.page(view)
             check = self._finder.check(view) if view.kind == "random" else None
             return {
@@ -148,16 +150,12 @@ class Session(ExitStack):
         }
         return cell | self.pictures.large(facts) | {"facts": shown, "neighbours": neighbours}
 
-    def label(
-        self, rows: list[int], names: list[str | None], shown: list[str | None], rejected: list[int]
-    ) -> Answer:
-        """Give objects classes, given those that the page showed, and withdraw the suggestions for others."""
-        if not len(rows) == len(names) == len(shown) == len(set(rows)):
+    def label(self, rows: list[int], names: list[str | None], shown: list[str | None]) -> Answer:
+        """Give objects classes, in place of those that the page showed."""
+        if not 0 < len(rows) == len(names) == len(shown) == len(set(rows)):
             raise GpurqaError("each object needs one class")
         with self._lock:
-            aside = self._check_rows(rejected)
-            action = self.state.label(self._check_rows(rows), names, shown) if rows else None
-            self.state.set_aside(aside)
+            action = self.state.label(self._check_rows(rows), names, shown)
             labels = list(map(self.state.classes.name, self.state.labels[rows].tolist()))
             return {"action": action, "labels": labels, "status": self.status()}
 

@@ -27,6 +27,8 @@ class View:
     grouping: int = 0
     """Counts the times that groups have been made, so that an old page cannot be shown another group."""
     like: list[int] = field(default_factory=list)
+    without: list[int] = field(default_factory=list)
+    """The objects that the user has said are not of the class."""
     sort: Literal["confidence", "similarity", "size"] = "confidence"
     reverse: bool = False
     page: int = 0
@@ -97,6 +99,7 @@ class Finder:
             if self._groups is None or view.grouping != self.grouping:
                 raise Conflict("the groups have been made again since this one was opened")
             wanted &= self._groups.members == view.group
+        wanted[view.without] = False
         return np.flatnonzero(wanted & (state.labels == NONE))
 
     def _wanted(self, view: View) -> Flags:

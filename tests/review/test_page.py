@@ -1,6 +1,5 @@
 """The page, in a real browser."""
 
-
 import pytest
 
 import gpurqa
@@ -94,6 +93,28 @@ def test_selecting_moving_and_undoing(browser, features, model, labels):
         user.press("Escape", "s")
         assert "µm" in user.text("#shared-bar")
     assert not user.errors
+
+
+def test_fast_keys_confirm_nothing_that_was_not_seen(browser, features, model, labels):
+    with served(features, labels, "--model", model) as server:
+        user = User(browser, server.link)
+        ids, seen, name = user.ids(), [each for each, *_ in user.in_view()], user.text("#title")
+        other, (key, *_) = next(each for each in user.classes().items() if each[0] != name)
+        held = []
+        user.page.route("**/api/label", lambda route: held.append(route), times=1)
+        for at in (0, 1):
+            user.page.locator(".cell").nth(at).click()
+            user.page.keyboard.press(key)
+        user.page.locator(".cell").nth(2).click()
+        for _ in range(3):
+            user.page.keyboard.press("Enter")
+        held[0].continue_()
+        user.wait()
+        assert read_labels(labels) == dict.fromkeys(seen[3:], name) | dict.fromkeys(ids[:2], other)
+        user.press("m")
+        assert ids[2] not in user.ids()
+        user.press("a", "Enter", "z")
+        assert len(read_labels(labels)) == len(seen) - 1
 
 
 def test_a_second_tab_and_a_killed_server_lose_nothing(browser, features, model, labels):

@@ -30,7 +30,7 @@ def ids_of(session):
 
 
 def give(session, rows, name, shown=None):
-    return session.label(list(rows), [name] * len(rows), [shown] * len(rows), [])["action"]
+    return session.label(list(rows), [name] * len(rows), [shown] * len(rows))["action"]
 
 
 def counts(session):
@@ -89,7 +89,7 @@ def test_a_random_sample_scores_the_predictions(features, model, tmp_path):
     session = opened(features, tmp_path / "labels.csv", model)
     drawn = shown(session, kind="random")[:20]
     names = ["other"] * 5 + [each["suggested"] for each in drawn[5:]]
-    session.label([each["row"] for each in drawn], names, [None] * 20, [])
+    session.label([each["row"] for each in drawn], names, [None] * 20)
     give(
         session, [shown(session, kind="random")[50]["row"]], "other"
     )  # It was picked out, and does not count.
@@ -119,8 +119,45 @@ def test_renaming_and_merging_can_be_undone(features, model, tmp_path):
     assert opened(features, labels, model).status()["classes"] == session.status()["classes"]
     session.undo(action)
     assert session.status() == before
-    session.rename(KINDS[0], KINDS[0].upper())
+    assert not (tmp_path / "labels.classes.csv").exists()
+    action = session.rename(KINDS[0], KINDS[0].upper())["action"]
     assert set(read_labels(labels).values()) == {KINDS[0].upper(), KINDS[1]}
+    session.undo(action)
+    assert set(read_labels(labels).values()) == {KINDS[0], KINDS[1]}
+    session.rename(KINDS[0], "new")
+    with pytest.raises(gpurqa.GpurqaError, match="is now 'new'"):
+        give(session, [9], KINDS[0])
+    session.rename("new", KINDS[0])
+    assert session.status() == before
+
+
+def test_undoing_a_merge_restores_the_rows_of_other_tables(features, tmp_path):
+    (labels := tmp_path / "labels.csv").write_text(
+        "id,class\nother.png,egg\nst0/0.png,egg\nst1/1.png,larva\n"
+    )
+    session, before = opened(features, labels, prepare=False), read_labels(labels)
+    action = session.rename("egg", "larva")["action"]
+    assert set(read_labels(labels).values()) == {"larva"}
+    session.undo(action)
+    assert read_labels(labels) == before
+
+
+def test_labels_that_a_stale_copy_is_saved_over_are_kept_aside(features, tmp_path):
+    session = opened(features, labels := tmp_path / "labels.csv", prepare=False)
+    give(session, [0], "a")
+    stale = labels.read_bytes()
+    give(session, [1, 2], "a")
+    labels.write_bytes(stale)
+    assert "2 labels" in session.status()["notice"]
+    assert [len(read_labels(each)) for each in tmp_path.glob("labels.before-*")] == [3]
+
+
+def test_an_id_that_fits_two_objects_is_split_when_one_is_changed(tmp_path):
+    sources = [fill(tmp_path / name, 1) for name in ("a", "b")]
+    table = gpurqa.extract_to(sources, tmp_path / "t.parquet", features="standard").output
+    (labels := tmp_path / "labels.csv").write_text("id,class\n0.png,egg\n")
+    give(opened(table, labels, prepare=False), [0], None, shown="egg")
+    assert read_labels(labels) == {(sources[1] / "0.png").as_posix(): "egg"}
 
 
 def test_an_existing_file_is_carried_on_with_all_that_it_holds(features, tmp_path):
@@ -144,7 +181,7 @@ def test_objects_of_one_name_and_awkward_classes_reach_training_and_export(tmp_p
     table = gpurqa.extract_to(sources, tmp_path / "t.parquet", features="standard").output
     session = opened(table, labels := tmp_path / "labels.csv", prepare=False)
     names = ["=1+1", "NA", "a/b <i>", "-5 m", 'say "x", y'] * 2
-    session.label(list(range(10)), names, [None] * 10, [])
+    session.label(list(range(10)), names, [None] * 10)
     assert "'=1+1" in labels.read_text("utf-8-sig")
     assert gpurqa.extract(sources, features="standard", labels=labels)["label"].tolist() == names
     assert counts(opened(table, labels, prepare=False)) == dict.fromkeys(names, 2)

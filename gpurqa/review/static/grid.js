@@ -11,7 +11,7 @@ export class Grid {
   selected = new Set();
   hovered = null;
   #seen = new Set();
-  #moved = new Set();
+  #moved = new Set(); // on this page, or on their way to the server
   #cells = new Map();
   #anchor = null;
   #viewedClass = null;
@@ -30,7 +30,7 @@ export class Grid {
 
   /** The objects that one key may confirm: those that have been in view, and are neither selected nor labelled. */
   get rest() {
-    return this.objects.filter((object) => this.#seen.has(object) && !this.selected.has(object) && !object.label);
+    return this.objects.filter((object) => this.#seen.has(object) && !this.selected.has(object) && !this.#moved.has(object) && !object.label);
   }
 
   show(objects, viewedClass) {
@@ -54,14 +54,12 @@ export class Grid {
     this.select(this.selection);
   }
 
-  /** Show new labels where the objects lie, so that the rest do not jump about. */
-  relabel(objects, labels) {
-    objects.forEach((object, at) => {
-      object.label = labels[at];
-      this.#moved.add(object);
-    });
-    this.selected.clear();
-    this.draw();
+  /** Hand over the selection for moving, so that the user can go on selecting while it is saved. */
+  take() {
+    const objects = this.selection;
+    for (const object of objects) this.#moved.add(object);
+    this.select([]);
+    return objects;
   }
 
   select(objects) {

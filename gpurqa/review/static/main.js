@@ -14,13 +14,12 @@ const BRIGHT = 4; // what the key sets the brightness to
 let view = recall("view", null);
 let status = null;
 let total = 0;
-let isNamingTheRest = false;
-let isLoading = false;
+let naming = null; // what the user has confirmed, while they type its name
 let queue = Promise.resolve();
 let waiting = 0;
-const undoable = recall("undoable", []);
+const undoable = recall("undoable", []); // each with the server's action, and the objects that were rejected
 const grid = new Grid(drawButtons, (object) => act(() => openDetail(object)));
-const classList = new ClassList((name) => act(() => chooseClass(name)));
+const classList = new ClassList(chooseClass);
 
 /** Do the user's actions one after another, however fast they come. */
 function act(action) {
@@ -52,8 +51,8 @@ function filters() {
 }
 
 async function show(wanted) {
-  isLoading = true;
-  const answer = await ask("show", { ...wanted, ...filters() }).finally(() => (isLoading = false));
+  const answer = await ask("show", { ...wanted, ...filters(), without: rejectedFrom(wanted.name) });
+  naming = null;
   view = { ...wanted, page: answer.page ?? 0 };
   total = answer.total ?? answer.groups.length;
   remember("view", view);
@@ -115,12 +114,19 @@ function takeStatus(newer) {
   byId("progress").value = status.labelled / Math.max(all, 1);
   byId("progress-text").textContent = `${spell(status.labelled)} of ${spell(all)} labelled`;
   byId("work").textContent = status.work ?? "";
+  byId("notice").textContent = status.notice ?? "";
   byId("undo").disabled = undoable.length === 0;
 }
 
 /** The class that confirming gives an object: that of the view, or else its own suggestion. */
 function classFor(object) {
-  return view.name ?? (["random", "rest"].includes(view.kind) ? object.suggested : null);
+  const name = view.name ?? (["random", "rest"].includes(view.kind) ? object.suggested : null);
+  return rejectedFrom(name).includes(object.row) ? null : name;
+}
+
+/** The objects that were left selected when others were confirmed as this class. */
+function rejectedFrom(name) {
+  return undoable.flatMap(({ rejected }) => rejected.filter(([, from]) => from === name).map(([row]) => row));
 }
 
 function drawButtons() {
@@ -135,58 +141,67 @@ function drawButtons() {
 
 // Actions
 
-function keepForUndo(action) {
-  if (action) undoable.push(action);
+function keepForUndo(action, rejected = []) {
+  undoable.push({ action, rejected });
   remember("undoable", undoable);
 }
 
-async function label(objects, names, rejected = []) {
-  const answer = await ask("label", {
-    rows: objects.map((object) => object.row),
-    names,
-    shown: objects.map((object) => object.label),
-    rejected: rejected.map((object) => object.row),
-  });
-  keepForUndo(answer.action);
-  takeStatus(answer.status);
+/** Save objects' classes. `others` are those that the user has said are not of the class they were offered for. */
+async function label(objects, names, others = []) {
+  const rows = objects.map((object) => object.row);
+  const answer = rows.length ? await ask("label", { rows, names, shown: objects.map((object) => object.label) }) : {};
+  objects.forEach((object, at) => (object.label = answer.labels[at]));
+  keepForUndo(answer.action, others.map((object) => [object.row, classFor(object) ?? answer.labels?.[0]]));
+  takeStatus(answer.status ?? status);
   const classes = [...new Set(answer.labels)];
-  if (objects.length) say(`Saved ${counted(objects.length, "object")}${classes.length === 1 ? ` as ${classes[0] ?? "unlabelled"}` : ""}.`);
-  return answer.labels;
+  const as = classes.length === 1 ? ` as ${classes[0] ?? "unlabelled"}` : "";
+  say(rows.length ? `Saved ${counted(rows.length, "object")}${as}.` : `Set ${counted(others.length, "object")} aside.`);
 }
 
-async function moveSelection(name) {
-  const objects = grid.selection;
-  if (objects.length) grid.relabel(objects, await label(objects, objects.map(() => name)));
+function moveSelection(name) {
+  const objects = grid.take();
+  if (!objects.length) return;
+  act(async () => {
+    await label(objects, objects.map(() => name));
+    if (view.kind !== "groups") grid.draw();
+  });
 }
 
-async function chooseClass(name) {
-  const namesTheRest = isNamingTheRest;
-  isNamingTheRest = false;
+function chooseClass(name) {
+  const confirmed = naming;
+  naming = null;
   if (name === null) return;
-  if (namesTheRest) {
-    const [saved] = await label(grid.rest, grid.rest.map(() => name));
-    await show(["group", "similar"].includes(view.kind) ? { ...view, name: saved } : view);
+  if (confirmed) {
+    act(async () => {
+      await label(confirmed.rest, confirmed.rest.map(() => name), confirmed.others);
+      await show(["group", "similar"].includes(view.kind) ? { ...view, name: confirmed.rest[0].label } : view);
+    });
   } else if (grid.selected.size) {
-    await moveSelection(name);
+    moveSelection(name);
   } else {
-    const suggested = status.classes.find((each) => each.name === name)?.suggested;
-    if (suggested === undefined) return say("Select the objects of the new class first.", true);
-    await show({ kind: "class", name, confirmed: suggested === 0 });
+    act(async () => {
+      const suggested = status.classes.find((each) => each.name === name)?.suggested;
+      if (suggested === undefined) return say("Select the objects of the new class first.", true);
+      await show({ kind: "class", name, confirmed: suggested === 0 });
+    });
   }
 }
 
-async function confirmTheRest() {
+function confirmTheRest() {
   if (view.kind === "groups" || view.confirmed) return;
-  const named = grid.rest.filter(classFor);
-  if (grid.rest.length && !named.length) {
-    isNamingTheRest = true;
-    say(`Type a name for the ${counted(grid.rest.length, "object")} in view that you have not selected.`);
+  const { objects, rest, selection: others } = grid;
+  const named = rest.filter(classFor);
+  if (rest.length && !named.length) {
+    naming = { rest, others };
+    say(`Type a name for the ${counted(rest.length, "object")} in view that you have not selected.`);
     return byId("class-search").focus();
   }
-  isLoading = true;
-  const rejected = view.kind === "class" ? grid.selection : [];
-  await label(named, named.map(classFor), rejected).finally(() => (isLoading = false));
-  await show(view);
+  act(async () => {
+    // An earlier action may have brought another page since, which nobody has looked at.
+    if (grid.objects !== objects) return;
+    if (named.length || others.length) await label(named, named.map(classFor), others);
+    await show(view);
+  });
 }
 
 async function showMore() {
@@ -204,9 +219,9 @@ async function learn() {
 
 async function undo() {
   if (!undoable.length) return;
-  const action = undoable.at(-1);
+  const { action } = undoable.at(-1);
   try {
-    await ask("undo", { action });
+    if (action) await ask("undo", { action });
     undoable.pop();
   } catch (error) {
     if (error.isConflict) undoable.pop();
@@ -243,12 +258,17 @@ function redraw() {
 
 // Keys and buttons
 
-const COMMANDS = {
+// These take note of the selection as the key goes down. The other commands wait their turn.
+const AT_ONCE = {
   enter: confirmTheRest,
   delete: () => moveSelection(null),
   backspace: () => moveSelection(null),
   escape: () => grid.select([]),
   a: () => grid.selectSeen(),
+  "/": () => byId("class-search").focus(),
+};
+
+const COMMANDS = {
   m: showMore,
   l: learn,
   z: undo,
@@ -270,12 +290,12 @@ function onKey(event) {
   const isBrowsers = event.altKey || ((event.ctrlKey || event.metaKey) && !["z", "a"].includes(key));
   if (isTyping || isBrowsers || document.querySelector("dialog[open]")) return;
   const name = classList.withKey(key);
-  if (!name && key !== "/" && !COMMANDS[key]) return;
+  if (!name && !AT_ONCE[key] && !COMMANDS[key]) return;
   event.preventDefault();
-  if (key === "/") return byId("class-search").focus();
-  // A key that is held down, or pressed while a page loads, would confirm objects that nobody has looked at.
-  if (key === "enter" && (event.repeat || isLoading)) return;
-  act(name ? () => chooseClass(name) : COMMANDS[key]);
+  if (event.repeat && !key.startsWith("arrow")) return; // A key that is held down would confirm page after page.
+  if (name) chooseClass(name);
+  else if (AT_ONCE[key]) AT_ONCE[key]();
+  else act(COMMANDS[key]);
 }
 
 function connect() {
@@ -287,7 +307,7 @@ function connect() {
   };
   byId("sample").addEventListener("focus", () => act(listSamples), { once: true });
   addEventListener("hashchange", () => location.reload());
-  byId("confirm").addEventListener("click", (event) => event.detail < 2 && !isLoading && act(confirmTheRest));
+  byId("confirm").addEventListener("click", (event) => event.detail < 2 && confirmTheRest());
   onClick("more", showMore);
   onClick("learn", learn);
   onClick("undo", undo);
@@ -296,7 +316,7 @@ function connect() {
   onClick("previous", () => turnPage(-1));
   onClick("next", () => turnPage(1));
   byId("renaming").addEventListener("submit", () => act(() => rename(byId("new-name").value)));
-  byId("scroller").addEventListener("pointerdown", () => (isNamingTheRest = false));
+  byId("scroller").addEventListener("pointerdown", () => (naming = null));
   for (const link of byId("views").children) {
     link.addEventListener("click", () => act(() => show({ kind: link.dataset.kind })));
   }
