@@ -11,6 +11,7 @@ from .classify import evaluate as evaluate
 from .classify import load_model as load_model
 from .classify import predict as predict
 from .classify import predict_to as predict_to
+from .classify import read_probabilities as read_probabilities
 from .classify import train as train
 from .classify.transformer import FeatureExtractor as FeatureExtractor
 from .export import export as export

@@ -16,10 +16,11 @@ from gpurqa._core import VERSION
 from gpurqa._core.arrays import Array, namespace
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.outputs import MODEL_HEADER, Kind, PathLike, as_path, check_output, write_bytes
-from gpurqa.classify import calibration, novelty
+from gpurqa.classify import calibration, novelty, probabilities
 from gpurqa.classify.contract import MODELS, Arrays, method
 from gpurqa.classify.models import lda, staged
 from gpurqa.classify.models.numerics import BLOCK_ROWS, in_blocks
+from gpurqa.classify.probabilities import Reliability
 from gpurqa.classify.stages import Stages
 from gpurqa.table import Provenance
 
@@ -37,7 +38,7 @@ class Predictions(NamedTuple):
     best: Array
     """The best class's place in `Model.classes`."""
     confidence: Array
-    """The chance that it is right."""
+    """The chance that it is right, in the training set's mix of classes."""
     novel: Array
     """Whether the row is far from every class."""
 
@@ -70,6 +71,37 @@ class Model:
 
     def classify(self, x: Array) -> Predictions:
         """Classify rows of finite values of `columns`. `x` is a NumPy or a CuPy array."""
+        return self._classify(x, None)
+
+    def predict_proba(self, x: Array) -> Array:
+        """Give each row's calibrated probability of each of `classes`.
+
+        They hold in the training set's mix of classes, or in an even mix if the model is `balanced`.
+
+        Parameters
+        ----------
+        x : DataFrame, or NumPy or CuPy array
+            A feature table, or rows of `columns`. The values must be finite.
+        """
+        if isinstance(x, pd.DataFrame):
+            if absent := [name for name in self.columns if name not in x.columns]:
+                raise GpurqaError(f"`x` lacks {len(absent)} of the model's features, such as {absent[0]!r}")
+            x = x[list(self.columns)].to_numpy(np.float64)
+        score, arrays = self._scorer(x), _beside(x, self.calibration)
+        chances = in_blocks(lambda block: probabilities.apply(arrays, score(block)), x).astype(np.float64)
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def classify_with_probabilities(self, x: Array) -> tuple[Predictions, Array]:
+        """Do the work of `classify` and `predict_proba` on an array, scoring each row only once."""
+        chances = namespace(x).empty((len(x), len(self.classes)), np.float32)
+        return self._classify(x, chances), chances
+
+    @property
+    def reliability(self) -> Reliability | None:
+        """What training learnt of its probabilities. None for a model of release 0.1.0."""
+        return Reliability.of(self.calibration)
+
+    def _classify(self, x: Array, chances: Array | None) -> Predictions:
         xp = namespace(x)
         score = self._scorer(x)
         curve, known = _beside(x, self.calibration), _beside(x, self.novelty)
@@ -80,6 +112,8 @@ class Model:
             predictions.best[block] = scores.argmax(axis=1)
             predictions.confidence[block] = calibration.apply(curve, scores)
             predictions.novel[block] = novelty.apply(known, x[block])
+            if chances is not None:
+                chances[block] = probabilities.apply(curve, scores)
         return predictions
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -251,4 +285,8 @@ def _try_out(model: Model) -> None:
     x = np.zeros((3, len(model.columns)))
     if model.scores(x).shape != (3, len(model.classes)) or len(model.counts) != len(model.classes):
         raise ValueError("its arrays do not match its classes")
-    model.classify(x)
+    model.classify_with_probabilities(x)
+    if known := model.reliability:
+        sizes = {len(known.priors), len(known.held_out), len(known.ambiguity)}
+        if sizes != {len(model.classes)} or min(known.priors) <= 0:
+            raise ValueError("its calibration does not match its classes")

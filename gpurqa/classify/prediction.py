@@ -1,34 +1,51 @@
 """`predict` and `predict_to`: a model applied to images or tables, through the pipeline of `extract`."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpurqa._core.arrays import Floats, to_host
+from gpurqa._core.arrays import Array, Floats, to_host
 from gpurqa._core.backends import Backend, Backends
 from gpurqa._core.errors import GpurqaError, Status
 from gpurqa._core.outputs import PathLike
 from gpurqa._core.trials import Stage
+from gpurqa.classify.confidence import confidence_in_samples
 from gpurqa.classify.contract import MODELS, TRIAL_ROWS, Learner, example_set, to_device
 from gpurqa.classify.data import PIXEL_TOLERANCE, Labelled, feature_matrix
 from gpurqa.classify.model import Model, Predictions, load_model
+from gpurqa.classify.packing import pack, unpack
+from gpurqa.classify.probabilities import Reliability
 from gpurqa.classify.training import fit_model
 from gpurqa.features import catalogue
-from gpurqa.pipeline import Data, Executor, ProgressCallback, Run, Summary, split_inputs
+from gpurqa.pipeline import Data, Executor, ProgressCallback, Revision, Run, Summary, split_inputs
 from gpurqa.sources import MaskSource
-from gpurqa.table import Annotations, Chunk, Provenance, Table, UserTables, common_provenance
+from gpurqa.table import (
+    Annotations,
+    Chunk,
+    Provenance,
+    Table,
+    TableLike,
+    UserTables,
+    common_provenance,
+    open_table,
+)
 
 if TYPE_CHECKING:
     from distributed import Client
 
+log = logging.getLogger("gpurqa")
+
 UNSURE_BELOW = 0.7
+CONFIDENCE_DECIMALS = 4
 GPU_TOLERANCE = 1e-3
 """How far the GPU's confidences may lie from the CPU's. Both sum in float32, in different orders."""
 TRIAL_TRAINING_ROWS = 500
@@ -72,7 +89,8 @@ def predict(
     -------
     pandas.DataFrame
         A row for each object: `source`, `id`, `label`, `status`, metadata and sizes, then `predicted`,
-        `confidence`, `unsure` and `novel`, which are null unless the status is "ok".
+        `confidence`, `unsure`, `novel` and `probabilities`, which are null unless the status is "ok".
+        The confidence allows for the mix of classes in the object's sample.
 
     Raises
     ------
@@ -149,7 +167,18 @@ def _predict(
     if model.record and model.record.settings:
         record = record.with_features(model.record.settings.features)
     classes = tuple(map(run.annotations.rename, model.classes))
-    identity = {"model": model.digest, "classes": list(classes), "unsure_below": float(unsure_below)}
+    identity: dict[str, Any] = {
+        "model": model.digest,
+        "classes": list(classes),
+        "unsure_below": float(unsure_below),
+    }
+    if model.reliability:
+        identity["reliability"] = model.reliability.to_json()
+    else:
+        log.warning(
+            "This model is of an earlier release, so its confidence holds only in the training set's mix of "
+            "classes, and export cannot correct its counts. Train it again."
+        )
     record = Provenance(record.settings, identity, record.masks, record.measurement_version)
     with run.executor:
         run = replace(run, record=record, classifier=Predictor(model, classes, float(unsure_below)))
@@ -236,20 +265,65 @@ class Predictor:
         usable = measured & np.isfinite(x).all(axis=1)
         if not usable.all():
             x = x.T.compress(usable, axis=1).T
-        best, confidence, novel = backends.run(_stage(self.model.name), partial(_classify, self.model, x))
+        (best, confidence, novel), chances = backends.run(
+            _stage(self.model.name), partial(_classify, self.model, x)
+        )
+        known = self.model.reliability
         predictions = {
             "predicted": pa.array(self.classes).take(best),
             "confidence": pa.array(confidence),
             "unsure": pa.array(confidence < self.unsure_below),
             "novel": pa.array(novel),
+            "probabilities": (
+                pack(chances, best, np.array(known.priors)) if known else pa.nulls(len(best), pa.string())
+            ),
         }
         places = pa.array(np.cumsum(usable) - 1, mask=~usable)
         status = {"status": pc.if_else(measured & ~usable, Status.MISSING.value, rows["status"])}
         return rows | status | {name: values.take(places) for name, values in predictions.items()}
 
+    def revision(self, table: Table, scratch: Path) -> Revision | None:
+        """Give `confidence` and `unsure` afresh, now that the mix of each sample can be told."""
+        if not (reliability := self.model.reliability):
+            return None
+        confidences = confidence_in_samples(table, self.classes, reliability, scratch)
 
-def _classify(model: Model, x: Floats, backend: Backend) -> Predictions:
-    return Predictions(*map(to_host, model.classify(to_device(x, backend))))
+        def revised(rows: slice) -> Chunk:
+            rounded = confidences[rows].astype(np.float64).round(CONFIDENCE_DECIMALS)
+            confidence = pa.array(rounded, mask=np.isnan(rounded))
+            return {"confidence": confidence, "unsure": pc.less(confidence, self.unsure_below)}
+
+        return revised
+
+
+def read_probabilities(table: TableLike) -> pd.DataFrame:
+    """Give the probabilities that `predict` stored, with a row for each object and a column for each class.
+
+    They hold in the training set's mix of classes, like those of `Model.predict_proba`. Classes that
+    `predict` merged are added up, and all but an object's 12 likeliest are 0. Rows without a prediction
+    are NaN.
+
+    Parameters
+    ----------
+    table : path or DataFrame
+        A table from `predict`.
+    """
+    opened = open_table(table)
+    if not (Reliability.of_table(opened) and opened.record and opened.record.model):
+        raise GpurqaError(
+            f"{opened.name} has no probabilities, or has lost the record of their classes; run predict "
+            "again, with a model that this release has trained"
+        )
+    merged, names = pd.factorize(pd.Index(opened.record.model["classes"]))
+    stored = unpack(opened.read(["probabilities"])["probabilities"].combine_chunks(), len(merged))
+    chances = stored._replace(classes=merged[stored.classes].astype(np.int16)).dense(len(names))
+    chances[np.diff(stored.starts) == 0] = np.nan
+    return pd.DataFrame(chances, table.index if isinstance(table, pd.DataFrame) else None, names)
+
+
+def _classify(model: Model, x: Floats, backend: Backend) -> tuple[Predictions, Array]:
+    predictions, chances = model.classify_with_probabilities(to_device(x, backend))
+    return Predictions(*map(to_host, predictions)), to_host(chances)
 
 
 def _stage(name: str) -> Stage:
@@ -257,7 +331,12 @@ def _stage(name: str) -> Stage:
         rows, each = example_set(TRIAL_TRAINING_ROWS), np.arange(TRIAL_TRAINING_ROWS)
         labelled = Labelled(rows, pd.DataFrame(), np.full_like(each, -1), each, (), None, None, {})
         model, x = fit_model(labelled, Learner(name, backends=Backends("cpu"))), example_set(count).x
-        return lambda backend: _classify(model, x, backend).confidence
+
+        def on(backend: Backend) -> Floats:
+            predictions, chances = _classify(model, x, backend)
+            return np.column_stack([predictions.confidence, chances])
+
+        return on
 
     return Stage(f"predict with {name}", example, TRIAL_ROWS, GPU_TOLERANCE)
 

@@ -11,7 +11,7 @@ from gpurqa._core.arrays import Flags, Indices
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, check_whole
 from gpurqa._core.outputs import Kind, PathLike, check_output
-from gpurqa.classify import calibration, novelty
+from gpurqa.classify import calibration, novelty, probabilities
 from gpurqa.classify.contract import DEFAULT_MODEL, FitOptions, Learner, TrainingSet, method
 from gpurqa.classify.data import Features, Labelled, load
 from gpurqa.classify.folds import Countdown, held_out_scores, make_folds
@@ -87,6 +87,8 @@ def fit_model(labelled: Labelled, learner: Learner, held_out: HeldOut | None = N
             scores.append(held_out_scores(learner, rows, *split))
             countdown.count()
         held_out = np.concatenate(scores), np.concatenate([rows.y[test] for _, test in splits])
+    curve = calibration.fit(*held_out)
+    regression = probabilities.fit(*held_out, curve["sharpness"], learner.options.priors(rows))
     return Model(
         name=learner.name,
         classes=rows.classes,
@@ -98,7 +100,7 @@ def fit_model(labelled: Labelled, learner: Learner, held_out: HeldOut | None = N
         record=labelled.record,
         pixel_size_um=labelled.pixel_size_um,
         arrays=learner.fit(rows),
-        calibration=calibration.fit(*held_out),
+        calibration={**curve, **regression},
         novelty=novelty.fit(rows, splits),
     )
 

@@ -186,7 +186,7 @@ def status(output: Annotated[Path, typer.Argument(metavar="OUT", help="The outpu
             **(record.settings.flat() if record.settings else {}),
             "masks": record.masks,
             **{option: ",".join(names) for option, names in record.given.items()},
-            **(record.model or {}),
+            **{name: value for name, value in (record.model or {}).items() if name != "reliability"},
         }
         lines.append("Settings: " + " ".join(f"{name}={value}" for name, value in values.items()))
         lines.append(

@@ -2,11 +2,11 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 from uuid import uuid4
 
 import pyarrow as pa
@@ -19,11 +19,14 @@ from gpurqa.pipeline.kept import kept_columns, no_kept_columns
 from gpurqa.pipeline.measure import JOURNAL_SUFFIX, Journal, Measuring, Recipe
 from gpurqa.pipeline.tables import Slice
 from gpurqa.sources import METADATA, Item, OwnOutput, Shard
-from gpurqa.table import KEPT, LEADING, Annotations, Census, Chunk, Provenance, folder, take_census
+from gpurqa.table import KEPT, LEADING, Annotations, Census, Chunk, Provenance, Table, folder, take_census
 
 log = logging.getLogger("gpurqa")
 
 _SLICE_BATCH_ROWS = 16_384
+
+Revision: TypeAlias = Callable[[slice], Chunk]
+"""Gives new values of some columns, for a range of a table's rows."""
 
 
 class Classifier(Protocol):
@@ -35,6 +38,9 @@ class Classifier(Protocol):
 
     def __call__(self, rows: Chunk, backends: Backends) -> Chunk:
         """Give the columns of `PREDICTIONS` for rows of `LEADING` and its features, `ok` or not."""
+
+    def revision(self, table: Table, scratch: Path) -> Revision | None:
+        """Work out the columns that depend on other rows, once the table is whole."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
@@ -20,7 +21,7 @@ from gpurqa.features import catalogue
 from gpurqa.outline import bits_needed
 from gpurqa.pipeline import resume
 from gpurqa.pipeline.executor import Executor, Task
-from gpurqa.pipeline.job import Classifier, Part, PartMaker, Result
+from gpurqa.pipeline.job import Classifier, Part, PartMaker, Result, Revision
 from gpurqa.pipeline.kept import kept_fields
 from gpurqa.pipeline.measure import DeeperImage, Recipe
 from gpurqa.pipeline.summary import Progress, ProgressCallback, Summary
@@ -95,6 +96,9 @@ class Run:
                 with naming_faults(path or work):
                     plan = self._make_parts(inputs, shards, record, _Workplace(work, stored, backends, masks))
                     table = plan.table(inputs)
+                    if self.classifier and (revision := self.classifier.revision(table, work)):
+                        table = replace(table, parts=plan.revise(revision))
+                        del revision  # It has a scratch file open, which Windows could not remove.
                     unmatched = [] if self.only_labelled else self.annotations.check_labels([table])
                     if stored and path:
                         stored.finish(table, plan.statuses)
@@ -190,6 +194,12 @@ def _bits_of(shard: Shard) -> int:
         with suppress(Unmeasurable, OwnOutput, OSError):
             most = max(most, bits_needed(item.load().pixels) or 0)
     return most
+
+
+def _with_columns(rows: pa.Table, columns: pa.Table) -> pa.Table:
+    for name in columns.column_names:
+        rows = rows.set_column(rows.schema.get_field_index(name), name, columns[name])
+    return rows
 
 
 class _Inputs:
@@ -291,6 +301,26 @@ class _ResumePlan:
             )
         job.annotations.report_unused_samples(table.samples)
         return replace(table, sources=inputs.sources)
+
+    def revise(self, revision: Revision) -> list[Path | pa.Table]:
+        """Give the parts with their new values. A stored part is written again only if it changes."""
+        parts: list[Path | pa.Table] = []
+        end = 0
+        for index, (key, statuses) in enumerate(self.statuses.items()):
+            start, end = end, end + sum(statuses.values())
+            columns = pa.table(revision(slice(start, end)))
+            if not self._stored:
+                parts.append(_with_columns(self._in_memory[key], columns))
+                continue
+            with pq.ParquetFile(self._stored.paths[key], page_checksum_verification=True) as file:
+                is_changed = not file.read(columns.column_names).equals(columns)
+                rows = _with_columns(file.read(), columns) if is_changed else None
+            if rows is not None:
+                written = self._job.work / key
+                folder.write_part(written, rows, folder.PartCounts(statuses, self._census[key]))
+                self._stored.commit(index, key, written)
+            parts.append(self._stored.paths[key])
+        return parts
 
     def _key(self, shard: Shard | Slice) -> str:
         """Join a digest of all that decides a part's measurements, and one of its annotations."""

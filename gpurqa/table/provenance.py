@@ -43,7 +43,7 @@ class Provenance:
     settings: Settings | None
     """None only for predictions from a table that did not say how it was measured."""
     model: Mapping[str, Any] | None = None
-    """For predictions: the model's digest, its classes, and the limit for `unsure`."""
+    """For predictions: the model's digest, its classes, the limit for `unsure`, and its `reliability`."""
     masks: bool = False
     """Whether the user's masks took the place of segmentation."""
     measurement_version: int | None = MEASUREMENT_VERSION

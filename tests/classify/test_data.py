@@ -180,6 +180,6 @@ def test_deep_images_share_one_white_with_their_run_and_their_model(tmp_path):
     model = gpurqa.train(table.assign(label=["a", "b"] * 6), model="shrunk-lda")
     assert model.record.bit_depth == 12
     alone, among = gpurqa.predict(model, [image(0, 1020)]), gpurqa.predict(model, table)
-    assert alone["confidence"][0] == pytest.approx(among["confidence"][0], abs=1e-5)
+    assert alone["probabilities"][0] == among["probabilities"][0]
     with pytest.raises(GpurqaError, match="bit_depth=10, not 12"):
         gpurqa.predict(model, gpurqa.extract([image(0, 1020)], features="grey"))

@@ -15,7 +15,7 @@ from gpurqa.cli import app
 from gpurqa.table.schema import LEADING
 from tests.classify.helpers import as_table, blobs
 
-VERDICTS = ["predicted", "confidence", "unsure", "novel"]
+VERDICTS = ["predicted", "confidence", "unsure", "novel", "probabilities"]
 
 
 @pytest.fixture(scope="module")
