@@ -14,6 +14,8 @@ from .classify import predict_to as predict_to
 from .classify import read_probabilities as read_probabilities
 from .classify import train as train
 from .classify.transformer import FeatureExtractor as FeatureExtractor
+from .export import PredictionScores as PredictionScores
+from .export import evaluate_predictions as evaluate_predictions
 from .export import export as export
 from .outline import distance_series as distance_series
 from .pipeline import Progress as Progress

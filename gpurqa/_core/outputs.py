@@ -25,6 +25,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 SIGNATURE = "Made by gpurqa"
 """It stands in the metadata of every picture, page and archive."""
 MADE_BY = f"{SIGNATURE} {VERSION}"
+WIDE_MARK = "gpurqa_"
+"""It starts the first title of a table of samples by classes, whose other titles are the user's."""
 MODEL_HEADER = "model.json"
 """The first member of a model file."""
 FILE_LIST = ".gpurqa-files.json"
@@ -75,7 +77,8 @@ def kind_of(path: Path) -> Kind | None:
         titles = re.findall(rb"\w+", head.partition(b"\n")[0])
         if titles[:4] == [b"source", b"id", b"label", b"status"]:
             return Kind.PREDICTIONS if b"predicted" in titles else Kind.FEATURES
-        return Kind.COUNTS if b"samples_with_volume" in titles else None
+        is_wide = any(title.startswith(WIDE_MARK.encode()) for title in titles[:1])
+        return Kind.COUNTS if is_wide or b"samples_with_volume" in titles else None
     return Kind.REPORT if SIGNATURE.encode() in head or SIGNATURE.encode() in tail else None
 
 

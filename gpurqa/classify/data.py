@@ -165,6 +165,11 @@ def _choose_sets(tables: Sequence[Table], features: Features) -> tuple[str, ...]
     sets = catalogue.resolve(features)
     for table in tables:
         present = set(table.feature_columns)
+        if not present and "predicted" in table.schema.names:
+            raise GpurqaError(
+                f"{table.name} holds predictions and no features. Give a table from extract, or score this "
+                "one with gpurqa.evaluate_predictions"
+            )
         found = tuple(name for name in sets if present.issuperset(catalogue.columns([name])))
         if absent := [name for name in sets if name not in found]:
             if features is not None or not found:

@@ -58,6 +58,11 @@ class Pools(NamedTuple):
         starts = np.append(starts, len(pool))
         return cls(numbers, starts, Candidates(*_likelihoods(starts, *probabilities, priors)))
 
+    @property
+    def pool_of_objects(self) -> Indices:
+        """Each object's place in `numbers`."""
+        return np.repeat(np.arange(len(self.numbers)), np.diff(self.starts))
+
     def sum(self, values: NDArray[np.float32], classes: int) -> Floats:
         """Add up a value for each entry, by pool and class."""
         return _sum_by_class(self.likelihoods.starts[self.starts], self.likelihoods.classes, values, classes)
@@ -104,8 +109,7 @@ def learn_prior(pools: Pools, reliability: Reliability) -> MixPrior:
     best = MixPrior(reliability, pools.numbers, pools.sum(chances, len(reliability.priors)))
 
     # A table may be sorted by class, and a run of one class would look like a sample of that class alone.
-    pool_of = np.repeat(pools.numbers, np.diff(pools.starts))
-    order = np.lexsort((np.random.default_rng(0).random(objects), pool_of))
+    order = np.lexsort((np.random.default_rng(0).random(objects), pools.pool_of_objects))
 
     def merit(tried: MixPrior) -> float:
         evidence = _log_evidence(pools.starts, order, *likelihoods, tried.borrowed(pools.numbers))

@@ -5,15 +5,19 @@ counts equal steps down in the logarithm of the probability. The predicted class
 """
 
 from string import ascii_letters
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Floats, Indices
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.jit import jit
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MAX_CANDIDATES = 12
 LEAST_RATIO = 1e-4
@@ -39,11 +43,18 @@ class Candidates(NamedTuple):
         """The object of each entry."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
-    def dense(self, classes: int) -> Floats:
+    @classmethod
+    def of(cls, matrix: "csr_array") -> Self:
+        """Undo `matrix`."""
+        return cls(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int16), matrix.data.astype(np.float32)
+        )
+
+    def matrix(self, classes: int) -> "csr_array":
         """Give a row for each object, and a column for each class."""
-        cells = self.owners * classes + self.classes
-        objects = len(self.starts) - 1
-        return np.bincount(cells, self.values, objects * classes).astype(float).reshape(objects, classes)
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.classes, self.starts), (len(self.starts) - 1, classes))
 
 
 def pack(probabilities: NDArray[np.floating], best: Indices, priors: Floats) -> pa.Array:
@@ -67,6 +78,14 @@ def unpack(texts: pa.Array, classes: int) -> Candidates:
     levels, numbers = np.divmod(np.arange(_CODES), classes)
     values = np.exp(-_step(classes) * levels).astype(np.float32)
     return Candidates(starts // LETTERS, numbers.astype(np.int16)[codes], values[codes])
+
+
+def first_classes(texts: pa.Array, classes: int) -> Indices:
+    """Give the class that was predicted for each object, or -1 for a null."""
+    first = unpack(pc.utf8_slice_codeunits(texts, 0, LETTERS), classes)
+    found = np.full(len(texts), -1)
+    found[first.owners] = first.classes
+    return found
 
 
 def _step(classes: int) -> float:

@@ -316,7 +316,8 @@ def read_probabilities(table: TableLike) -> pd.DataFrame:
         )
     merged, names = pd.factorize(pd.Index(opened.record.model["classes"]))
     stored = unpack(opened.read(["probabilities"])["probabilities"].combine_chunks(), len(merged))
-    chances = stored._replace(classes=merged[stored.classes].astype(np.int16)).dense(len(names))
+    chances = stored._replace(classes=merged[stored.classes].astype(np.int16)).matrix(len(names)).toarray()
+    chances = chances.astype(np.float64)
     chances[np.diff(stored.starts) == 0] = np.nan
     return pd.DataFrame(chances, table.index if isinstance(table, pd.DataFrame) else None, names)
 

@@ -26,8 +26,8 @@ PENALTIES = {"bends": 2.0, "class_slopes": 50.0, "class_biases": 1.0, "class_pai
 MAX_VALUES = 2_000_000
 """The commonest classes are thinned until the held-out scores have no more values than this."""
 MAX_ITERATIONS = 150
-ALIKE_OVERLAP = 0.6
-"""Two classes cannot be told apart from this overlap up, where about a quarter of them are mistaken."""
+ALIKE_RATE = 0.25
+"""Two classes can hardly be told apart if this share are mistaken in a choice between the two."""
 
 
 @dataclass(frozen=True)
@@ -166,13 +166,15 @@ def _regress(logs: NDArray[np.float32], y: Indices, offsets: NDArray[np.float32]
 
 
 def _alike_pairs(likelihoods: Floats, y: Indices) -> Indices:
-    """List the pairs of classes that overlap much.
-
-    The overlap is the mean chance that an object of one is given of being the other, were those the only
-    two classes, added over both. It is 0 for classes that are always told apart, and 1 for equal ones.
-    """
+    """List the pairs of classes that are both expected and seen to be mistaken for each other often."""
     classes = likelihoods.shape[1]
     own = likelihoods[np.arange(len(y)), y][:, None]
-    mistaken = class_sums(likelihoods / (likelihoods + own), y, classes)
-    mistaken /= np.maximum(np.bincount(y, minlength=classes), 1)[:, None]
-    return np.argwhere(np.triu(mistaken + mistaken.T, 1) >= ALIKE_OVERLAP)
+    members = np.maximum(np.bincount(y, minlength=classes), 1)[:, None]
+
+    def mean_rate(is_mistaken: Floats) -> Floats:
+        rates = class_sums(is_mistaken, y, classes) / members
+        return np.asarray(np.triu(rates + rates.T, 1) / 2)
+
+    # An object's chance of being the other class, were the two the only classes and equally common.
+    rival = likelihoods / (likelihoods + own)
+    return np.argwhere(np.minimum(mean_rate(rival), mean_rate((rival >= 0.5).astype(float))) >= ALIKE_RATE)

@@ -17,6 +17,7 @@ _PHASES = {
 }
 
 _OUTPUT = "OUT.csv or OUT.parquet for counts, OUT.png for their plot, OUT.zip for EcoTaxa. May be repeated."
+_WIDE = "Write one measure, such as per_litre, with a column for each class, as for vegan."
 _ANNOTATE = "With --update, set the category of objects that were unjudged when you downloaded them."
 _FOLDERS = "Take folder names as validated labels, or ignore them. By default, predictions outrank them."
 
@@ -200,10 +201,25 @@ def export(
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="A table that predict or extract wrote.")],
     output: Annotated[list[Path], typer.Option("--output", "-o", help=_OUTPUT)],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier exports.")] = False,
-    by: Annotated[str, options.counts("sample, depth or time.", metavar="WHAT")] = "sample",
+    by: Annotated[
+        str, options.counts("sample, depth, time, or size for a spectrum.", metavar="WHAT")
+    ] = "sample",
     bin: Annotated[
         str | None, options.counts("Metres, or a time such as 6h. By default, 10 or 1d.", metavar="WIDTH")
     ] = None,
+    plain_counts: Annotated[
+        bool, options.counts("Count predictions as if they were right.", "--plain-counts")
+    ] = False,
+    all_classes: Annotated[
+        bool, options.counts("Count all objects together. Needs no model.", "--all-classes")
+    ] = False,
+    min_size: Annotated[
+        float | None, options.counts("Count only from this diameter (ESD).", metavar="MICRONS")
+    ] = None,
+    max_size: Annotated[
+        float | None, options.counts("Count only below this diameter (ESD).", metavar="MICRONS")
+    ] = None,
+    wide: Annotated[str | None, options.counts(_WIDE, metavar="COLUMN")] = None,
     skip_novel: Annotated[bool, options.counts("Count novel objects in no class.", "--skip-novel")] = False,
     update: Annotated[
         bool, options.archive("Add columns to objects in EcoTaxa, without images.", "--update")
@@ -226,7 +242,7 @@ def export(
         bool | None, typer.Option(help=_FOLDERS, rich_help_panel="Labels and samples")
     ] = None,
 ) -> None:
-    """Write counts and concentrations by sample, depth or time, their plot, or an archive for EcoTaxa."""
+    """Write abundances by sample, depth, time or size, their plot, or an archive for EcoTaxa."""
     start_no_idle_threads()
     with watching() as progress:
         gpurqa.export(
@@ -235,6 +251,11 @@ def export(
             overwrite=overwrite,
             by=by,
             bin=bin,
+            plain_counts=plain_counts,
+            all_classes=all_classes,
+            min_size=min_size,
+            max_size=max_size,
+            wide=wide,
             skip_novel=skip_novel,
             update=update,
             annotate=annotate,

@@ -1,6 +1,7 @@
 """The commands that fit models: train and evaluate."""
 
 import json
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -73,8 +74,28 @@ def evaluate(
     folder_labels: options.FolderLabels = None,
     backend: options.Backend = "auto",
 ) -> None:
-    """Measure a model's accuracy on labelled objects, by cross-validation."""
+    """Measure a model's accuracy by cross-validation, or score a table of predictions against labels."""
     with watching() as progress:
+        if any(map(_has_predictions, data)):
+            for_fitting = {
+                "--features": features is not None,
+                "--model": model != "mlp",
+                "--stages": stages is not None,
+                "--folds": folds != "5",
+                "--repeats": repeats != 1,
+                "--balanced": balanced,
+                "--seed": seed != 0,
+                "--report": report is not None,
+            }
+            if unused := [name for name, is_given in for_fitting.items() if is_given]:
+                raise gpurqa.GpurqaError(f"{unused[0]} is for cross-validation, and not for predictions")
+            if len(data) > 1:
+                raise gpurqa.GpurqaError("a table of predictions is scored alone; give one at a time")
+            scores = gpurqa.evaluate_predictions(
+                data[0], labels=labels, classes=classes, folder_labels=folder_labels
+            )
+            print(json.dumps(scores.to_json(), indent=2) if as_json else _describe_scores(scores))
+            return
         if report:
             from gpurqa._core.outputs import Kind, check_output
 
@@ -97,6 +118,44 @@ def evaluate(
         print(json.dumps(result.to_json(), indent=2) if as_json else _describe(result))
         if report:
             gpurqa.write_report(result, report, overwrite=overwrite)
+
+
+def _has_predictions(path: Path) -> bool:
+    """Tell a table from predict, which has nothing to fit a model to, from features and images."""
+    from gpurqa.table import is_table
+
+    if not is_table(path):
+        return False
+    table = gpurqa.open_table(path)
+    return "predicted" in table.schema.names and not table.feature_columns
+
+
+def _describe_scores(scores: "gpurqa.PredictionScores") -> str:
+    """Lay out the figures of a table of predictions for a terminal."""
+    names = [printable(name) for name in scores.per_class.index]
+    width = min(max(map(len, ["Class", *names])), 50)
+    lines = [f"{'Class':{width}}     True  Counted  Estimated     Recall  Precision Confidence"]
+    for name, (true, count, estimate, *shares) in zip(names, scores.per_class.to_numpy(), strict=True):
+        rates = "".join(f"{'' if math.isnan(share) else f'{share:.1%}':>11}" for share in shares)
+        lines.append(f"{name:{width}} {true:8,.0f} {count:8,.0f} {estimate:10,.1f}{rates}")
+
+    error = f"{1000 * scores.plain_abundance_error:,.0f} in 1,000 objects by plain counting"
+    if scores.corrected:
+        error += f", and {1000 * scores.abundance_error:,.0f} as export corrects it"
+    else:
+        error += " (the table has no probabilities to correct it with)"
+    coverage = "unknown: no sample has 10 validated objects of a class"
+    if scores.coverage is not None:
+        coverage = f"{scores.coverage:.1%} of {scores.intervals:,}, for classes with 10 or more objects"
+    summary = {
+        "Validated objects": f"{len(scores.objects):,}",
+        "Samples": f"{scores.objects['sample'].nunique():,}",
+        "Accuracy": f"{scores.accuracy:.1%}",
+        "Balanced accuracy": f"{scores.balanced_accuracy:.1%}",
+        "Error in abundance": error,
+        "Coverage of intervals": coverage,
+    }
+    return "\n".join([*lines, "", *(f"{name:26}{value}" for name, value in summary.items())])
 
 
 def _describe(result: "gpurqa.Evaluation") -> str:

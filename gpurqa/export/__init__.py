@@ -2,3 +2,4 @@
 
 from gpurqa.export.api import export
 from gpurqa.export.origin import Origin
+from gpurqa.export.scoring import PredictionScores, evaluate_predictions

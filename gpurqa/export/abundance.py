@@ -1,131 +1,154 @@
 """Counts, relative abundances, concentrations and biovolumes for each class, by sample or bin."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy.special import betaincinv, gammaincinv
 
-from gpurqa._core.arrays import Floats
-from gpurqa._core.errors import GpurqaError
-from gpurqa.export.bins import Binning, check_size
+from gpurqa._core.arrays import Array, Flags, Floats
+from gpurqa._core.errors import GpurqaError, counted, some
+from gpurqa._core.outputs import scratch_folder
+from gpurqa.export.bins import Binning
 from gpurqa.export.casts import Casts
 from gpurqa.export.classified import Classified
-from gpurqa.export.tally import NO_CLASS, UNLABELLED, tally
+from gpurqa.export.grid import CountGrid
+from gpurqa.export.intervals import ClassSums, Interval
+from gpurqa.export.sizes import octave_edges, slopes
+from gpurqa.export.tally import NO_CLASS, UNLABELLED, Counting, tally
 from gpurqa.export.water import check_whole_samples, visits
 from gpurqa.sources import Sample
 
 log = logging.getLogger("gpurqa")
 
-TAIL = 0.025
-"""Intervals cover 95% of the error of counting alone."""
+Columns = Iterator[tuple[str, Array]]
+"""Names, each with values that can be broadcast to the grid's groups, octaves and classes."""
 
 
-class _GroupSums:
-    """Adds up the tally into a matrix with a row for each group and a column for each class."""
-
-    def __init__(self, sums: pd.DataFrame, groups: int, places: list[int]) -> None:
-        self._shape = (groups, len(places) + 1)
-        column = np.array([*places, len(places)])[sums["class"]]  # NO_CLASS takes the last
-        self._cells = sums["group"].to_numpy() * self._shape[1] + column
-
-    def whole(self, values: ArrayLike) -> Floats:
-        """Sum over each group, objects without a class included."""
-        return np.asarray(self._sum(values).sum(axis=1, keepdims=True))
-
-    def sum(self, values: ArrayLike) -> Floats:
-        return self._sum(values)[:, :-1]
-
-    def max(self, values: ArrayLike) -> Floats:
-        grid = np.zeros(self._shape)
-        np.maximum.at(grid.reshape(-1), self._cells, np.asarray(values))
-        return grid[:, :-1]
-
-    def _sum(self, values: ArrayLike) -> Floats:
-        sums = np.bincount(self._cells, np.asarray(values), self._shape[0] * self._shape[1])
-        return sums.astype(np.float64, copy=False).reshape(self._shape)
-
-
-def abundance(rows: Classified, binning: Binning, skip_novel: bool = False) -> pd.DataFrame:
+def abundance(rows: Classified, binning: Binning, counting: Counting) -> pd.DataFrame:
     """Give a row for every class in every sample or bin. docs/export.md defines the columns."""
     check_whole_samples(rows)
     casts = Casts(rows)
-    sums, classes, places = tally(rows, casts, binning, skip_novel)
-    if not set(classes) - {UNLABELLED}:
-        raise GpurqaError(f"no object in {rows.table.name} has a label or a prediction; run predict first")
-    reach = visits(sums, rows, casts, binning, set(places.index[places["is_profile"]]))
-    reach["group"], keys = pd.factorize(reach["net" if binning.by == "sample" else "bin"], sort=True)
-    check_size(len(keys) * len(classes))
-    visit = reach.set_index(["sample", "bin"]).index.get_indexer(sums.set_index(["sample", "bin"]).index)
-    for name in ("group", "weight", "usable"):
-        sums[name] = reach[name].to_numpy()[visit]
-    sums["usable"] &= sums.pop("is_wet")
-    del sums["sample"], sums["bin"], visit
-    _mention_doubts(sums)
+    with ExitStack() as stack:
+        is_corrected = bool(rows.reliability) and not (counting.plain or counting.all_classes)
+        scratch = stack.enter_context(scratch_folder()) if is_corrected else None
+        tallied, classes, places, correction = tally(rows, casts, binning, counting, scratch)
+        if not set(classes) - {UNLABELLED}:
+            raise GpurqaError(
+                f"no object in {rows.table.name} has a label or a prediction; run predict first, or give "
+                "`all_classes=True` to count all objects together"
+            )
+        _mention_doubts(tallied, rows, counting)
+        reach = visits(tallied, rows, casts, binning, set(places.index[places["is_profile"]]))
+        reach["group"], keys = pd.factorize(reach["net" if binning.by == "sample" else "bin"], sort=True)
+        grid = CountGrid(tallied, reach, len(classes), counting.sizes)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            plain, sums = dict(_plain_columns(grid)), grid.sums()
+        del tallied, grid.tallied
+        is_unlike = grid.correct(sums, correction) if correction else None
 
-    names = pd.Index(sorted(classes))
-    grid = _GroupSums(sums, len(keys), names.get_indexer(pd.Index(classes)).tolist())
-    with np.errstate(invalid="ignore", divide="ignore"):
-        values = _estimates(sums, reach, grid)
-    del sums, grid
     heads = (
         _describe(rows.samples, places).iloc[keys]
         if binning.by == "sample"
         else binning.edges(keys.to_numpy())
     )
-    table = heads.take(np.repeat(np.arange(len(keys)), len(names))).reset_index(drop=True)
-    table["class"] = names.take(np.tile(np.arange(len(names)), len(keys)))
-    for name in list(values):
-        table[name] = np.broadcast_to(values.pop(name), (len(keys), len(names))).ravel()
+    order = np.argsort(classes)
+    group, octave, column = np.indices(grid.shape, np.int32).reshape(3, -1)
+    table = heads.take(group).reset_index(drop=True)
+    if counting.sizes.in_octaves:
+        table = table.join(octave_edges(grid.octaves[octave]))
+    table["class"] = pd.Index(classes).take(order[column])
+
+    def add(name: str, values: Array) -> None:
+        table[name] = np.broadcast_to(values, grid.shape).take(order, axis=2).ravel()
+
+    add("count", plain.pop("count"))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for name, values in _estimates(sums, grid, is_corrected, counting.sizes.in_octaves):
+            add(name, values)
+    for name in list(plain):
+        add(name, plain.pop(name))
+    table["corrected"] = is_corrected
+    table["unlike_training"] = pd.array([None] * len(keys) if is_unlike is None else is_unlike, "boolean")[
+        group
+    ]
+    table["confused_with"] = pd.array(_confusions(rows, classes, counting), "string").take(order[column])
+    if is_unlike is not None:
+        _mention_unlike(is_unlike, heads)
     return table
 
 
-def _estimates(sums: pd.DataFrame, reach: pd.DataFrame, grid: _GroupSums) -> dict[str, Floats]:
-    def by_group(values: "pd.Series[float]", function: str) -> Floats:
-        return np.asarray(values.groupby(reach["group"]).agg(function))[:, None]
+def _estimates(sums: dict[str, ClassSums], grid: CountGrid, is_corrected: bool, is_spectrum: bool) -> Columns:
+    """Give the columns that estimate what was in the water. This uses up `sums`, to save memory."""
 
-    def with_interval(
-        name: str, value: Floats, interval: tuple[Floats, Floats], per: Floats | float = 1
-    ) -> dict[str, Floats]:
-        return {name: value / per, f"{name}_low": interval[0] / per, f"{name}_high": interval[1] / per}
+    def with_interval(name: str, value: Floats, interval: Interval, per: Floats | float = 1) -> Columns:
+        for suffix, values in (("", value), ("_low", interval[0]), ("_high", interval[1])):
+            yield name + suffix, values.reshape(grid.shape) / per
 
-    weight, objects = sums["weight"], sums["count"]
-    count, total, squares = (grid.sum(objects * weight**power) for power in (0, 1, 2))
-    columns: dict[str, Floats] = {"count": count.astype(np.int64)}
-    columns |= with_interval("total", total, sum_interval(total, squares, by_group(reach["weight"], "max")))
+    def by_row(weights: "pd.Series[float]") -> Floats:
+        return np.repeat(grid.by_group(weights, "max"), len(grid.octaves))[:, None]
 
-    classified = total.sum(axis=1, keepdims=True)
-    share, effective = total / classified, classified**2 / squares.sum(axis=1, keepdims=True)
-    columns |= with_interval("share", share, share_interval(share, effective))
+    weight, litres = grid.reach["weight"], grid.litres
+    total = sums.pop("total")
+    yield from with_interval("total", total.value, total.interval(by_row(weight)))
+    yield from with_interval("share", *total.shares())
+    objects = (total.value**2 / total.squares).reshape(grid.shape) if is_spectrum else None
+    del total
 
-    # Only objects whose water is known go into a concentration.
-    litres = by_group(reach["litres"], "sum")
-    litres = np.where(litres > 0, litres, np.nan)
-    wet = weight * sums["usable"]
-    total, squares = (grid.sum(objects * wet**power) for power in (1, 2))
-    interval = sum_interval(total, squares, by_group(reach["weight"] * reach["usable"], "max"))
-    columns |= with_interval("per_litre", total, interval, litres)
+    wet = sums.pop("wet_total")
+    wet_weight = by_row(weight * grid.reach["usable"])
+    yield from with_interval("per_litre", wet.value, wet.interval(wet_weight), litres)
+    del wet
 
-    def biovolume(weights: "pd.Series[float]") -> Floats:
-        unknown = (grid.sum(sums["unsized"] * weights) > 0) | (not sums["sized"].any())
-        unknown |= (grid.sum(objects * weights) > 0) & (grid.sum(sums["sized"] * weights) == 0)
-        return np.where(unknown, np.nan, grid.sum(sums["size"] * weights))
+    biovolume, wet = sums.pop("biovolume").value.reshape(grid.shape), sums.pop("wet_biovolume")
+    widths = 2.0 ** grid.octaves[:, None]
+    largest = wet.largest
+    if is_spectrum:  # One more object would have been no larger than its octave allows.
+        largest = wet_weight * np.tile(2 * widths, (grid.shape[0], 1))
+    elif is_corrected:
+        largest = np.fmax(largest, wet_weight * grid.typical_biovolumes)
+    interval = wet.interval(largest)
+    yield "biovolume_mm3", biovolume
+    yield from with_interval("biovolume_mm3_per_litre", wet.value, interval, litres)
+    if objects is not None:
+        yield "normalised_biovolume", biovolume / widths
+        yield from with_interval("normalised_biovolume_per_litre", wet.value, interval, litres * widths)
+        slope, error = slopes(biovolume / widths, objects)
+        yield from {"slope": slope, "slope_low": slope - error, "slope_high": slope + error}.items()
 
-    columns["biovolume_mm3"], size = biovolume(weight), biovolume(wet)
-    interval = sum_interval(size, grid.sum(sums["size_squared"] * wet**2), grid.max(sums["largest"] * wet))
-    columns |= with_interval("biovolume_mm3_per_litre", size, interval, litres)
 
-    everything = grid.whole(objects)
-    columns |= {f"{kind}_share": grid.sum(sums[kind]) / count for kind in ("validated", "unsure", "novel")}
-    return columns | {
-        "objects": everything.astype(np.int64),
-        "failed_share": grid.whole(sums["failed"]) / everything,
-        "skipped_share": grid.whole(sums["novel"] * (sums["class"] == NO_CLASS)) / everything,
-        "samples": by_group(reach["is_first"], "sum"),
-        "samples_with_volume": by_group(reach["usable"] & reach["is_first"], "sum"),
-        "volume_l": litres,
-    }
+def _plain_columns(grid: CountGrid) -> Columns:
+    """Give the columns that describe what was counted."""
+    tallied, reach = grid.tallied, grid.reach
+    count, everything = grid.sum(tallied["count"]).reshape(grid.shape), grid.whole(tallied["count"])
+    yield "count", count.astype(np.int64)
+    for kind in ("validated", "unsure", "novel"):
+        yield f"{kind}_share", grid.sum(tallied[kind]).reshape(grid.shape) / count
+    yield "objects", everything.astype(np.int64)
+    yield "failed_share", grid.whole(tallied["failed"]) / everything
+    yield "skipped_share", grid.whole(tallied["novel"] * (tallied["class"] == NO_CLASS)) / everything
+    yield "samples", grid.by_group(reach["is_first"], "sum")
+    yield "samples_with_volume", grid.by_group(reach["usable"] & reach["is_first"], "sum")
+    yield "volume_l", grid.litres
+
+
+def _confusions(rows: Classified, classes: list[str], counting: Counting) -> list[str | None]:
+    """Name, for each class, those that the model cannot tell from it."""
+    alike = rows.reliability.alike if rows.reliability and not counting.all_classes else []
+    named = (sorted({rows.model_classes[k] for k in pair}) for pair in alike)
+    pairs = sorted({tuple(pair) for pair in named if len(pair) == 2})
+    if pairs:
+        log.warning(
+            "The model can hardly tell apart %s. Their sum is far surer than either, so consider merging "
+            "them with `classes=`.",
+            some([" and ".join(pair) for pair in pairs]),
+        )
+    partners: dict[str, list[str]] = {}
+    for first, second in pairs:
+        partners.setdefault(first, []).append(second)
+        partners.setdefault(second, []).append(first)
+    return ["; ".join(partners.get(name, ())) or None for name in classes]
 
 
 def _describe(samples: list[Sample], places: pd.DataFrame) -> pd.DataFrame:
@@ -145,42 +168,38 @@ def _describe(samples: list[Sample], places: pd.DataFrame) -> pd.DataFrame:
     return described.reset_index()
 
 
-def _mention_doubts(sums: pd.DataFrame) -> None:
-    objects = sums["count"].sum()
+def _mention_doubts(tallied: pd.DataFrame, rows: Classified, counting: Counting) -> None:
+    objects = tallied["count"].sum()
     shares = (
-        f"{sums[kind].sum() / objects:.1%} {kind}" for kind in ("validated", "unsure", "novel", "failed")
+        f"{tallied[kind].sum() / objects:.1%} {kind}" for kind in ("validated", "unsure", "novel", "failed")
     )
     log.info("Of %s objects: %s.", f"{objects:,}", ", ".join(shares))
-    if sums["unsized"].any():
+    if tallied["unsized"].any():
         message = (
             "%s objects have no pixel size, so their biovolume is empty. Give `pixel_size=` with the images."
         )
-        log.warning(message, f"{sums['unsized'].sum():,}")
+        log.warning(message, f"{tallied['unsized'].sum():,}")
+    if (uncorrected := tallied["uncorrected"].sum()) and not (counting.plain or counting.all_classes):
+        cause = (
+            "were changed in the table, or have no probabilities"
+            if rows.reliability
+            else "have no probabilities, or the table has lost the record of their model"
+        )
+        log.warning(
+            "%s are counted as if they were right, and the intervals do not allow for their mistakes: they "
+            "%s. To have them corrected, train and predict with this release, and export the table as it is.",
+            counted(uncorrected, "prediction"),
+            cause,
+        )
 
 
-def sum_interval(total: Floats, squares: Floats, largest: Floats) -> tuple[Floats, Floats]:
-    """Give Fay and Feuer's gamma interval for a weighted count of objects that arrive at random.
-
-    Where all weights are equal, it is the exact Poisson interval.
-
-    Parameters
-    ----------
-    total, squares
-        The sum of the objects' weights, and of their squares.
-    largest
-        The greatest weight that one more object could have had.
-    """
-
-    def quantile(mean: Floats, variance: Floats, share: float) -> Floats:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return np.asarray(gammaincinv(mean**2 / variance, share) * variance / mean)
-
-    high = quantile(total + largest, squares + largest**2, 1 - TAIL)
-    return np.where(total == 0, 0, quantile(total, squares, TAIL)), high
-
-
-def share_interval(share: Floats, objects: Floats) -> tuple[Floats, Floats]:
-    """Give Clopper and Pearson's interval for a share of this many objects, which need not be whole."""
-    hits = share * objects
-    low = np.where(share == 0, 0, betaincinv(hits, objects - hits + 1, TAIL))
-    return low, np.where(share >= 1, 1, betaincinv(hits + 1, objects - hits, 1 - TAIL))
+def _mention_unlike(is_unlike: Flags, heads: pd.DataFrame) -> None:
+    if is_unlike.any():
+        log.warning(
+            "%d of %d samples or bins, such as %s=%s, look unlike the training set, so their intervals may "
+            "not hold. Validate some of their objects, and give those as `labels=`.",
+            is_unlike.sum(),
+            len(is_unlike),
+            heads.columns[0],
+            heads.iloc[int(is_unlike.argmax()), 0],
+        )

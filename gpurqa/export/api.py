@@ -14,6 +14,7 @@ from gpurqa import report
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.outputs import (
     PICTURE_SUFFIXES,
+    WIDE_MARK,
     Kind,
     PathLike,
     as_path,
@@ -25,6 +26,9 @@ from gpurqa.export.archive import write_archive
 from gpurqa.export.bins import Binning
 from gpurqa.export.classified import Classified
 from gpurqa.export.origin import Origin
+from gpurqa.export.sizes import Sizes
+from gpurqa.export.tally import Counting
+from gpurqa.export.wide import by_class, check_wide
 from gpurqa.pipeline import Data, ProgressCallback
 from gpurqa.table import Annotations, TableLike, UserTables, is_table, listed, open_table, write_frame
 
@@ -40,6 +44,11 @@ def export(
     *,
     by: str = "sample",
     bin: float | str | timedelta | None = None,
+    plain_counts: bool = False,
+    all_classes: bool = False,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    wide: str | None = None,
     skip_novel: bool = False,
     update: bool = False,
     annotate: bool = False,
@@ -54,7 +63,7 @@ def export(
     overwrite: bool = False,
     progress: ProgressCallback | None = None,
 ) -> pd.DataFrame | None:
-    """Count each class by sample, depth or time, or write an archive for EcoTaxa.
+    """Estimate each class's abundance by sample, depth, time or size, or write an archive for EcoTaxa.
 
     Parameters
     ----------
@@ -63,9 +72,18 @@ def export(
     output : path or paths, optional
         Each name says what to write: `.csv` or `.parquet` the counts, `.png`, `.pdf` or `.svg` their plot,
         and `.zip` an EcoTaxa archive.
-    by : {"sample", "depth", "time"}
+    by : {"sample", "depth", "time", "size"}
+        "size" gives each sample's normalised biovolume spectrum, in octaves, and its slope.
     bin : float, str or timedelta, optional
         The width of a bin: 10 metres or "1d" by default.
+    plain_counts : bool
+        Count predictions as if they were right. By default all but `count` is corrected for their mistakes.
+    all_classes : bool
+        Count all objects together, as the class "(all)". This needs neither predictions nor labels.
+    min_size, max_size : float, optional
+        Count only the objects from this equivalent spherical diameter in µm, and below that one.
+    wide : {"count", "total", "share", "per_litre", "biovolume_mm3", "biovolume_mm3_per_litre"}, optional
+        Give just this measure, with a row for each sample or bin and a column for each class, as for vegan.
     skip_novel : bool
         Count in no class the objects that are far from every known class, such as debris among coccoliths.
     update : bool
@@ -90,7 +108,8 @@ def export(
     Returns
     -------
     pandas.DataFrame or None
-        A row for every class in every sample or bin, unless only an archive was asked for.
+        A row for every class in every sample or bin, or the `wide` table. None if only an archive was
+        asked for.
 
     Raises
     ------
@@ -101,6 +120,9 @@ def export(
     archives = [path for path in paths if _kind(path) == Kind.ARCHIVE]
     counting = not paths or len(archives) < len(paths)
     binning = Binning.parse(by, bin)
+    sizes = Sizes(min_size, max_size, in_octaves=by == "size")
+    if wide is not None:
+        check_wide(wide, by, paths)
     if not archives:
         unused = {
             "update=True": update,
@@ -110,9 +132,16 @@ def export(
         }
         _refuse(unused, "an EcoTaxa archive, whose name ends in .zip")
     if not counting:
-        _refuse(
-            {"by=": by != "sample", "skip_novel=True": skip_novel}, "counts, whose name ends in .csv or .png"
-        )
+        unused = {
+            "by=": by != "sample",
+            "plain_counts=True": plain_counts,
+            "all_classes=True": all_classes,
+            "min_size=": min_size is not None,
+            "max_size=": max_size is not None,
+            "wide=": wide,
+            "skip_novel=True": skip_novel,
+        }
+        _refuse(unused, "counts, whose name ends in .csv or .png")
     _refuse({"annotate=True": annotate and not update}, "an update, so give `update=True` too")
     if not is_table(table):
         raise GpurqaError(f"{str(table)[:200]} is not a table; run predict on images, and export its output")
@@ -124,17 +153,22 @@ def export(
         )
         check_output(path, _kind(path), overwrite)
 
-    counts = abundance(rows, binning, skip_novel) if counting else None
+    options = Counting(sizes, skip_novel, plain_counts, all_classes)
+    counts = abundance(rows, binning, options) if counting else None
+    community = by_class(counts, wide) if counts is not None and wide else None
     for path in paths:
         if counts is None or path in archives:
             write_archive(
                 rows, Origin(rows.table, source, features, masks, workers, progress), path, update, annotate
             )
+        elif community is not None:
+            _write_wide(community, str(wide), path)
+            log.info("%s: %s of %d classes by %s.", path, wide, community.shape[1], by)
         else:
             _write_counts(counts, path)
             what = "concentrations" if counts["per_litre"].notna().any() else "counts, and no concentrations,"
             log.info("%s: %s of %d classes by %s.", path, what, counts["class"].nunique(), by)
-    return counts
+    return counts if community is None else community
 
 
 def _kind(path: Path) -> Kind:
@@ -156,9 +190,19 @@ def _check_apart(path: Path, inputs: Sequence[Path], rows: Classified) -> None:
         raise GpurqaError(f"{path} is part of the input; choose another output")
 
 
+def _write_wide(community: pd.DataFrame, measure: str, path: Path) -> None:
+    if _kind(path) == Kind.REPORT:
+        report.save_picture(report.plot_community(community, measure), path)
+    else:
+        write_frame(
+            path, community.reset_index(names=f"{WIDE_MARK}{community.index.name}", allow_duplicates=True)
+        )
+
+
 def _write_counts(counts: pd.DataFrame, path: Path) -> None:
     if _kind(path) == Kind.REPORT:
-        report.save_picture(report.plot_abundance(counts), path)
+        plot = report.plot_spectrum if "slope" in counts else report.plot_abundance
+        report.save_picture(plot(counts), path)
     elif path.suffix.lower() == ".csv":
         write_frame(path, counts)
     else:

@@ -28,13 +28,13 @@ class Binning:
 
     @classmethod
     def parse(cls, by: str, width: object) -> Self:
-        """Check the user's `by` and `bin`."""
-        if by not in ("sample", "depth", "time"):
-            raise GpurqaError(f"by={by!r} must be sample, depth or time")
-        if by == "sample":
+        """Check the user's `by` and `bin`. A size spectrum is of each sample."""
+        if by not in ("sample", "depth", "time", "size"):
+            raise GpurqaError(f"by={by!r} must be sample, depth or time, or size for a spectrum")
+        if by in ("sample", "size"):
             if width is not None:
                 raise GpurqaError(f"bin={width!r} needs `by='depth'` or `by='time'`")
-            return cls(by, 1)
+            return cls("sample", 1)
         text = str({"depth": "10", "time": "1D"}[by] if width is None else width).strip()
         try:
             if by == "depth":

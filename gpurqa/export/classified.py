@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from gpurqa._core.arrays import Flags
 from gpurqa._core.errors import GpurqaError, counted, some
+from gpurqa.classify import Reliability
 from gpurqa.sources import Sample, fold_name
 from gpurqa.table import (
     LABELLING,
@@ -85,6 +86,10 @@ class Classified:
         self._numbers = {sample.key: number for number, sample in enumerate(self.samples)}
         self._folders: dict[str, str] = {}
 
+        model = table.record.model if table.record and "predicted" in table.schema.names else None
+        self.model_classes = [annotations.rename(name) for name in (model or {}).get("classes", ())]
+        """The model's classes in its own order and under their new names, where they are recorded."""
+        self.reliability = Reliability.of_table(table)
         classes = self._predicted_classes()
         self._spellings = {fold_name(name): name for name in sorted(classes)}
         self._labelling = Labelling([table], use_folders, classes)

@@ -1,5 +1,7 @@
 """One pass over a table's rows, which leaves a few sums for each sample, bin and class."""
 
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,51 +13,87 @@ from gpurqa._core.errors import GpurqaError, Status
 from gpurqa.export.bins import MAX_ROWS, Binning, check_size
 from gpurqa.export.casts import Casts
 from gpurqa.export.classified import Classified
+from gpurqa.export.correction import Correction
+from gpurqa.export.sizes import MM3_PER_UM3, Sizes
 from gpurqa.table import Chunk, mapped
 
 UNLABELLED = "(unlabelled)"
+ALL_CLASSES = "(all)"
 NO_CLASS = -1
 """The class number of objects that failed, or that were skipped as novel."""
 
-_KEYS = ["sample", "bin", "class", "is_wet"]
-_COUNTS = ("count", "validated", "unsure", "novel", "failed", "sized", "unsized")
+_KEYS = ["sample", "bin", "octave", "class", "is_wet", "is_estimated"]
+_COUNTS = ("count", "validated", "unsure", "novel", "failed", "uncorrected", "sized", "unsized")
 _PLACES = {"time": "min", "depth_m": "min", "deepest": "max", "latitude": "first", "longitude": "first"}
 _TOTALS = {**dict.fromkeys((*_COUNTS, "size", "size_squared"), "sum"), "largest": "max"}
+
+
+@dataclass(frozen=True)
+class Counting:
+    """Which objects are counted, and as what. `gpurqa.export` describes the options."""
+
+    sizes: Sizes
+    skip_novel: bool
+    plain: bool
+    all_classes: bool
 
 
 class Tally(NamedTuple):
     """What is left of a table's rows."""
 
     sums: pd.DataFrame
-    """For each `sample`, `bin` and `class`, by number: objects of several kinds, and their biovolumes.
+    """For each `sample`, `bin`, `octave` and `class`, by number: objects of several kinds, and biovolumes.
 
     `is_wet` is false for the objects of a cast at depths whose water is unknown.
-    These four may have more than one row, to be added up."""
+    `is_estimated` is true for the objects that the correction shares among the classes.
+    These six may have more than one row, to be added up."""
     classes: list[str]
     """The names that the classes' numbers stand for."""
     places: pd.DataFrame
     """By sample: its objects' first time and position, and their depth unless it `is_profile`."""
+    correction: Correction | None
+    """It holds the objects, and has their `sample`, `bin`, `octave`, `is_wet` and `size` for placing them."""
 
 
-def tally(rows: Classified, casts: Casts, binning: Binning, skip_novel: bool) -> Tally:
-    """Sum the rows."""
+def tally(
+    rows: Classified, casts: Casts, binning: Binning, counting: Counting, scratch: Path | None
+) -> Tally:
+    """Sum the rows. Given a scratch folder, also set them aside for the correction."""
     places = []
     classes: dict[str, int] = {}
     held: list[pa.Table] = []
     columns = ["unsure", "novel", "biovolume_um3", "time", "depth_m", "latitude", "longitude"]
-    for chunk in map(casts.select, rows.chunks(columns)):
+    columns += counting.sizes.columns
+
+    def number(name: str) -> int:
+        return classes.setdefault(ALL_CLASSES if counting.all_classes else name, len(classes))
+
+    merged = list(map(number, rows.model_classes))
+    correction = Correction(scratch, rows.reliability, merged) if scratch and rows.reliability else None
+    for chunk in map(casts.select, rows.chunks([*columns, "probabilities"] if correction else columns)):
         guessed, measured = chunk["known"].is_null(), pc.equal(chunk["status"], Status.OK.value)
         unsure, novel = (pc.and_(guessed, chunk[name].fill_null(False)) for name in ("unsure", "novel"))
         name = pc.coalesce(chunk["known"], chunk["predicted"], pc.if_else(measured, UNLABELLED, None))
-        numbers = mapped(name, lambda each: classes.setdefault(each, len(classes)), pa.int32()).fill_null(
-            NO_CLASS
-        )
-        size = chunk["biovolume_um3"].fill_null(0).to_numpy() * 1e-9
-        objects = {
+        numbers = mapped(name, number, pa.int32()).fill_null(NO_CLASS).to_numpy()
+        if counting.skip_novel:
+            numbers = np.where(novel.to_numpy(zero_copy_only=False), NO_CLASS, numbers)
+        known_size = chunk["biovolume_um3"].to_numpy(zero_copy_only=False) * MM3_PER_UM3
+        size = np.nan_to_num(known_size)
+        place = {
             "sample": chunk["sample_number"],
             "bin": binning.of_objects(chunk),
-            "class": pc.if_else(novel, pa.scalar(NO_CLASS, pa.int32()), numbers) if skip_novel else numbers,
+            "octave": counting.sizes.of_objects(chunk),
             "is_wet": chunk["is_wet"],
+        }
+        is_estimated = np.zeros(len(size), bool)
+        if correction:
+            is_estimated = correction.add(chunk, numbers, place | {"size": known_size})
+        is_predicted = pc.and_(guessed, chunk["predicted"].is_valid()).to_numpy(zero_copy_only=False)
+        objects = {
+            **place,
+            "class": numbers,
+            "is_estimated": is_estimated,
+            "uncorrected": is_predicted & ~is_estimated & (numbers != NO_CLASS),
             "count": np.ones(len(size), bool),
             "validated": chunk["validated"],
             "unsure": unsure,
@@ -81,7 +119,7 @@ def tally(rows: Classified, casts: Casts, binning: Binning, skip_novel: bool) ->
     sums = pa.concat_tables(held).to_pandas(split_blocks=True)
     del held
     pa.default_memory_pool().release_unused()
-    return Tally(sums, list(classes), where)
+    return Tally(sums, list(classes), where, correction)
 
 
 def _places(chunk: Chunk) -> pd.DataFrame:

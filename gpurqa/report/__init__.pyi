@@ -1,4 +1,6 @@
+from .counts.community import plot_community as plot_community
 from .counts.plot import plot_abundance as plot_abundance
+from .counts.spectrum import plot_spectrum as plot_spectrum
 from .figures import image_bytes as image_bytes
 from .figures import render as render
 from .figures import save_picture as save_picture

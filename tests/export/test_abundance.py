@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import gpurqa
-from gpurqa.export.abundance import sum_interval
+from gpurqa.export.intervals import sum_interval
 from gpurqa.report.counts.plot import plot_abundance
 from gpurqa.sources.samples import Sample
 from gpurqa.table import reading

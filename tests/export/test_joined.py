@@ -19,12 +19,15 @@ def test_circles_in_a_folder_named_square_are_circles(shapes, tmp_path, caplog):
     model = gpurqa.train(shapes, features="paper", model="shrunk-lda")
     shutil.copytree(shapes / "circle", tmp_path / "cruise" / "square")
     predicted = gpurqa.predict(model, tmp_path / "cruise")
-    assert gpurqa.export(predicted)[["sample", "class", "count"]].to_numpy().tolist() == [
-        ["cruise", "circle", 6]
-    ]
+
+    def counted(table, **options):
+        counts = gpurqa.export(table, **options).query("count > 0")
+        return counts[["sample", "class", "count"]].to_numpy().tolist()
+
+    assert counted(predicted) == [["cruise", "circle", 6]]
     assert "6 objects are in folders named after another class" in caplog.text
-    assert gpurqa.export(predicted, folder_labels=True)["class"].tolist() == ["square"]
-    assert gpurqa.export(predicted.assign(label="egg"))["class"].tolist() == ["egg"]
+    assert counted(predicted, folder_labels=True) == [["cruise", "square", 6]]
+    assert [row[1:] for row in counted(predicted.assign(label="egg"))] == [["egg", 6]]
 
 
 def test_labels_from_a_file_stay_validated_through_predict(shapes, tmp_path):

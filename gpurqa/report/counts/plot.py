@@ -14,8 +14,11 @@ from gpurqa.report.figures import COLOURS, new_figure, short, style
 
 MAX_CLASSES = 12
 MAX_NAMES = 40
+LEAST_PART = 0.1
+"""An estimate below this part of its upper limit is of less than one object, or lost in its error."""
 _UNITS = {"per_litre": "Objects per litre", "total": "Objects"}
-_NOTE = "Lines are 95% intervals of the counting error alone."
+_PLAIN_NOTE = "Lines are 95% intervals of the counting error alone."
+_CORRECTED_NOTE = "Corrected for the classifier's mistakes. Lines are 95% intervals."
 
 
 def plot_abundance(table: pd.DataFrame) -> Figure:
@@ -31,7 +34,11 @@ def plot_abundance(table: pd.DataFrame) -> Figure:
     groups = table[key].nunique()
     shown = ranked[: MAX_CLASSES if groups > 1 else MAX_NAMES]
 
-    notes = [_NOTE]
+    notes = [_CORRECTED_NOTE if table["corrected"].any() else _PLAIN_NOTE]
+    if unlike := table[key][table["unlike_training"].fillna(False)].nunique():
+        notes.append(
+            f"{unlike:,} of {groups:,} look unlike the training set, so their intervals may not hold."
+        )
     if not known.any():
         notes.insert(0, "Counts, not concentrations: no volume is known.")
     elif not known.all():
@@ -85,7 +92,8 @@ def _estimates(rows: pd.DataFrame, measure: str) -> list[Floats]:
 
 def _limit(value: Floats, high: Floats) -> float:
     """End an axis past the largest estimate. An empty, tiny sample's interval may run off it."""
-    return 1.05 * float(high[value > 0].max() if (value > 0).any() else np.nanmax(high))
+    is_present = value > LEAST_PART * high
+    return 1.05 * float(np.nanmax(np.append(value, high[is_present] if is_present.any() else high)))
 
 
 def _look(points: int) -> dict[str, Any]:
