@@ -106,7 +106,7 @@ class Correction:
             chances, _ = posteriors(pools, prior)
             counts = pools.sum(chances.values, len(self._merged))
             pool_groups = groups[_numbers(rows["pool"])[pools.starts[:-1]]]
-            likeness.add(pool_groups, unlabelled, counts, _flags(rows["is_novel"]))
+            likeness.add(pool_groups, unlabelled, chances, _flags(rows["is_novel"]))
 
             chances, cautious = (
                 self._as_result(each, classes, review, predicted, is_estimated)

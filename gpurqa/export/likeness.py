@@ -3,14 +3,16 @@
 import numpy as np
 
 from gpurqa._core.arrays import Flags, Floats, Indices
-from gpurqa.classify import Pools, Reliability, ambiguity
+from gpurqa.classify import Candidates, Pools, Reliability, ambiguity
 
 USUAL_NOVEL_SHARE = 0.08
 """About 2% of objects like the training set's are novel, but a varied class may have this many."""
-USUAL_EXCESS = 0.02
-"""A sample's mean ambiguity may be this much above that of held-out objects of its classes."""
+USUAL_EXCESS = 0.08
+"""A class's mean ambiguity may be this much above that of its held-out objects, which other fits scored."""
 AMBIGUITY_SPREAD = 0.2
 """About the standard deviation of the ambiguity within a class."""
+LEAST_SHARE = 0.05
+"""A class with this share of a group is tested alone too, since it may have taken in an unknown one."""
 STANDARD_ERRORS = 3
 
 
@@ -19,24 +21,37 @@ class Likeness:
 
     def __init__(self, groups: int, reliability: Reliability) -> None:
         self._reliability = reliability
-        self._objects, self._novel, self._excess, self._held_out_error = np.zeros((4, groups))
+        self._novel = np.zeros(groups)
+        self._objects, self._ambiguity = np.zeros((2, groups, len(reliability.priors)), np.float32)
 
-    def add(self, group: Indices, pools: Pools, counts: Floats, is_novel: Flags) -> None:
-        """Take some pools, with the group and the expected objects of each."""
+    def add(self, group: Indices, pools: Pools, chances: Candidates, is_novel: Flags) -> None:
+        """Take some pools and the group of each, with their objects' chances."""
         starts, _, likelihoods = pools.likelihoods
         greatest, total = (each.reduceat(likelihoods, starts[:-1]) for each in (np.maximum, np.add))
-        observed = np.add.reduceat(ambiguity(greatest / total).astype(float), pools.starts[:-1])
-        held_out_error = np.sqrt(counts**2 @ (1 / np.maximum(self._reliability.held_out, 1)))
-        np.add.at(self._objects, group, np.diff(pools.starts))
+        ambiguities = np.repeat(ambiguity(greatest / total), np.diff(starts))
+        labelled = pools._replace(likelihoods=chances)
+        for sums, values in (
+            (self._objects, chances.values),
+            (self._ambiguity, chances.values * ambiguities),
+        ):
+            np.add.at(sums, group, labelled.sum(values, sums.shape[1]))
         np.add.at(self._novel, group, np.add.reduceat(is_novel.astype(float), pools.starts[:-1]))
-        np.add.at(self._excess, group, observed - counts @ self._reliability.ambiguity)
-        np.add.at(self._held_out_error, group, held_out_error)
 
     @property
     def is_unlike(self) -> Flags:
         """Mark the groups that are unlike the training set."""
-        usual = USUAL_NOVEL_SHARE * self._objects
-        error = AMBIGUITY_SPREAD * np.sqrt(self._objects + self._held_out_error**2)
-        has_many_novel = self._novel > usual + STANDARD_ERRORS * np.sqrt(usual) + 1
-        is_ambiguous = self._excess > USUAL_EXCESS * self._objects + STANDARD_ERRORS * error
-        return np.asarray(has_many_novel | is_ambiguous)
+        objects, everything = self._objects, self._objects.sum(axis=1)
+        excess = self._ambiguity - objects * (np.array(self._reliability.ambiguity) + USUAL_EXCESS)
+        variance = AMBIGUITY_SPREAD**2 * (objects + objects**2 / np.maximum(self._reliability.held_out, 1))
+        is_common = objects >= LEAST_SHARE * everything[:, None]
+        usual_novel = USUAL_NOVEL_SHARE * everything
+        return np.asarray(
+            _is_clear(excess.sum(axis=1), variance.sum(axis=1))
+            | (_is_clear(excess, variance) & is_common).any(axis=1)
+            | _is_clear(self._novel - usual_novel, usual_novel)
+        )
+
+
+def _is_clear(excess: Floats, variance: Floats) -> Flags:
+    """Say whether an excess is more than chance, and one odd object, would explain."""
+    return excess > STANDARD_ERRORS * np.sqrt(variance) + 1
