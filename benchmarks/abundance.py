@@ -26,6 +26,7 @@ from scipy.special import softmax
 import gpurqa
 from benchmarks import common
 from benchmarks.common import print_heading, print_row
+from gpurqa.export.intervals import sum_interval
 from gpurqa.sources import Sample
 
 TRAINING = {"ndsb": (30, 120), "zooscan": (4, 50), "ifcb4": (4, 75), "pollen": (22, 20)}
@@ -42,7 +43,7 @@ ROLES = {
     "sample": "shuffled for each sample",
 }
 PEER_STEP = 4
-"""KDEy is slow, so the peers see one in this many samples."""
+"""KDEy is slow, so the peers see the first split, and one in this many of its samples."""
 BANDWIDTHS = (0.05, 0.1, 0.2, 0.3)
 UNSEEN_SHARE = 0.2
 BLURRED_PER_CLASS = 200
@@ -127,20 +128,18 @@ def cruises(
 
 
 def exported(cruise: Cruise, pool: pd.DataFrame, labels: dict[str, str] | None = None) -> pd.DataFrame:
-    """Export a cruise both ways, and give the truth beside the results, by sample and class."""
+    """Export a cruise, and give the truth and the intervals of plain counting beside the results."""
     table = cruise.table(pool)
     index = pd.MultiIndex.from_product([table["sample"].unique(), cruise.classes])
-    corrected, plain = (
-        gpurqa.export(table, labels=labels, plain_counts=is_plain).set_index(["sample", "class"])
-        for is_plain in (False, True)
-    )
+    corrected = gpurqa.export(table, labels=labels).set_index(["sample", "class"])
     assert np.allclose(corrected["total"].groupby("sample").sum(), cruise.rows.shape[1])
-    assert corrected["count"].equals(plain["count"]) and (plain["total"] == plain["count"]).all()
+    count = corrected["count"].to_numpy(float)
+    corrected["plain_total_low"], corrected["plain_total_high"] = sum_interval(count, count, np.ones(1))
     expected = cruise.shares * cruise.rows.shape[1]
     biovolumes = pool.groupby("label")["biovolume_um3"].mean()[cruise.classes].to_numpy() * 1e-9
     truth = {"drawn": cruise.counts(pool["label"]), "expected": expected, "biovolume": expected * biovolumes}
     truth = pd.DataFrame({name: values.ravel() for name, values in truth.items()}, index)
-    rows = corrected.reindex(index).join(plain.reindex(index).add_prefix("plain_")).join(truth)
+    rows = corrected.reindex(index).join(truth)
     return rows[rows["total"].notna()]
 
 
@@ -172,13 +171,14 @@ def together(frames: list[pd.DataFrame]) -> pd.DataFrame:
 
 SCORES = (
     *("Plain error", "Corrected", "Ratio", "Plain coverage", "Coverage", "Of the drawn count"),
-    *("Of biovolume", "Interval score ratio", "Unlike training"),
+    *("Of biovolume", "Interval score ratio", "Absent but counted", "Absent but above 0", "Unlike training"),
 )
 
 
 def scores(frames: list[pd.DataFrame]) -> list[str]:
     rows = together(frames)
     plain, corrected, some = error(rows, "count"), error(rows, "total"), judged(rows)
+    absent = rows[rows["expected"] == 0]
     return [
         f"{plain:.0f}",
         f"{corrected:.0f}",
@@ -188,6 +188,7 @@ def scores(frames: list[pd.DataFrame]) -> list[str]:
         coverage(some, "total", "drawn"),
         coverage(some, "biovolume_mm3_per_litre", "biovolume"),
         f"{interval_score(some, 'total') / interval_score(some, 'plain_total'):.2f}",
+        *(f"{(absent[name] > 0).mean():.1%}" if len(absent) else "" for name in ("count", "total_low")),
         f"{rows['unlike_training'].mean():.1%}",
     ]
 
@@ -230,18 +231,17 @@ class Benchmark:
 
     def own_mix(self) -> None:
         print_heading("The training set's own mix", "Set", "Objects", *SCORES)
+        even = np.ones_like(self.shares[: 2 * SEASON])
         for name in TRAINING:
             for size in SIZES[:2]:
-                print_row(
-                    name, f"{size:,}", *scores(self.results(name, np.ones_like(self.shares), "ranked", size))
-                )
+                print_row(name, f"{size:,}", *scores(self.results(name, even, "ranked", size)))
 
     def confidence(self) -> None:
         print_heading("Predictions of minor classes", "Confidence", "Objects", "Mean confidence", "Right")
         found = []
         for seed, trial in enumerate(self.trials("ndsb")):
             plain = trial.model.classify(trial.held_out[list(trial.model.columns)].to_numpy()).confidence
-            for cruise in cruises(trial.held_out["label"], trial.classes, self.shares, "season", 1000, seed):
+            for cruise in cruises(trial.held_out["label"], trial.classes, self.shares, "sample", 1000, seed):
                 rows = gpurqa.predict(trial.model, cruise.table(trial.held_out))
                 rows["right"] = rows["predicted"] == trial.held_out["label"].to_numpy()[cruise.rows.ravel()]
                 rows["plain"] = plain[cruise.rows.ravel()]
@@ -260,7 +260,7 @@ class Benchmark:
     def peers(self) -> None:
         print_heading("Beside QuaPy, on the same scores", "Roles", "Method", "Error in 1,000 objects")
         errors: dict[tuple[str, str], list[float]] = {}
-        for seed, trial in enumerate(self.trials("ndsb")):
+        for seed, trial in enumerate(self.trials("ndsb")[:1]):
             labels, peers = trial.held_out["label"], quapy_methods(trial)
             for roles in ROLES:
                 for cruise in cruises(labels, trial.classes, self.shares, roles, 1000, seed):
@@ -311,9 +311,10 @@ class Benchmark:
         )
         features = self.trials("ndsb")[0].features
         trial = Trial.split(features, features["label"].nunique(), 120, 0)
-        for samples, options in ((5000, ()), (25_000, ()), (5000, ("--by", "depth")), (1, ())):
-            path, output = self.cache / "cruise.parquet", self.cache / "counts.parquet"
-            write_large_cruise(path, trial.predictions, self.shares, samples)
+        for samples, options in ((5000, ()), (5000, ("--by", "depth")), (25_000, ())):
+            path, output = self.cache / f"cruise-{samples}.parquet", self.cache / "counts.parquet"
+            if not path.exists():
+                write_large_cruise(path, trial.predictions, self.shares, samples)
             before = resource.getrusage(resource.RUSAGE_CHILDREN)
             done = common.command("export", path, "-o", output, "--overwrite", *options)
             after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -328,6 +329,7 @@ class Benchmark:
                 f"{seconds:.0f}",
                 f"{done.peak_mib:,.0f}",
             )
+        for path in self.cache.glob("cruise-*.parquet"):
             path.unlink()
 
 

@@ -34,6 +34,10 @@ TRAINING_PARTS = (0.02, 0.1, 0.3, 0.6, 1.0)
 """The parts of them that are tried for the training set's mix."""
 USUAL_STRENGTH, STRENGTH_SPREAD = 8.0, 2.5
 """A log-normal prior on that number, which decides when there are too few objects to tell."""
+LOOSENING, LEAST_LOOSENED = 6.0, 4.0
+"""A pool may divide the imagined objects by powers of the first, as long as the second are left."""
+LOOSENING_COST = 3.0
+"""It does so if that raises its log-likelihood by this much, or about twentyfold."""
 TRUSTED_DEPARTURES = (2.0, 4.0)
 """Between these departures from the training set's mix, trust in that mix falls from full to none."""
 LEAST_EXCESS = 0.3
@@ -99,7 +103,21 @@ class MixPrior:
         objects = counts.sum(axis=1)
         excess = np.maximum(_departure(counts, self.reliability) - 1, LEAST_EXCESS)
         held = self.training_trust * objects**2 / (objects + sum(self.reliability.held_out)) / excess**2
-        return self.borrowed(pools.numbers) + np.outer(held, self.reliability.priors)
+        return self._loosened(pools) + np.outer(held, self.reliability.priors)
+
+    def _loosened(self, pools: Pools) -> Floats:
+        """Give `borrowed`, but less of it for a pool that stands out among like ones, as a bloom does."""
+        borrowed = self.borrowed(pools.numbers)
+        steps = np.arange(int(np.log(self.strength / LEAST_LOOSENED) / np.log(LOOSENING)) + 1)
+        if len(steps) < 2:
+            return borrowed
+        order = _shuffled(pools)
+        merits = [
+            _log_evidence(pools.starts, order, *pools.likelihoods, borrowed / LOOSENING**step)
+            - LOOSENING_COST * (step > 0)
+            for step in steps
+        ]
+        return np.asarray(borrowed / LOOSENING ** np.argmax(merits, axis=0)[:, None])
 
 
 def learn_prior(pools: Pools, reliability: Reliability) -> MixPrior:
@@ -108,11 +126,10 @@ def learn_prior(pools: Pools, reliability: Reliability) -> MixPrior:
     chances, _ = _settle(np.array([0, objects]), *likelihoods, np.array([reliability.priors]))
     best = MixPrior(reliability, pools.numbers, pools.sum(chances, len(reliability.priors)))
 
-    # A table may be sorted by class, and a run of one class would look like a sample of that class alone.
-    order = np.lexsort((np.random.default_rng(0).random(objects), pools.pool_of_objects))
+    order = _shuffled(pools)
 
     def merit(tried: MixPrior) -> float:
-        evidence = _log_evidence(pools.starts, order, *likelihoods, tried.borrowed(pools.numbers))
+        evidence = _log_evidence(pools.starts, order, *likelihoods, tried.borrowed(pools.numbers)).sum()
         return float(evidence - (np.log(tried.strength / USUAL_STRENGTH) / STRENGTH_SPREAD) ** 2 / 2)
 
     for _ in range(2):
@@ -131,6 +148,13 @@ def posteriors(pools: Pools, prior: MixPrior) -> tuple[Candidates, Floats]:
 def chances_in(pools: Pools, mixes: Floats) -> Candidates:
     """Give each object's chances, were these the pools' mixes."""
     return pools.likelihoods._replace(values=_chances_in(pools.starts, *pools.likelihoods, mixes))
+
+
+def _shuffled(pools: Pools) -> Indices:
+    """Order each pool's objects at random. In a sorted table, a run of one class would pass for the mix."""
+    pool = pools.pool_of_objects
+    places = np.arange(len(pool)) - pools.starts[pool]
+    return np.argsort(pool + np.random.default_rng(0).random(places.max() + 1)[places])
 
 
 def _plain_counts(pools: Pools, reliability: Reliability) -> Floats:
@@ -266,9 +290,9 @@ def _log_evidence(
     classes: NDArray[np.int16],
     likelihoods: NDArray[np.float32],
     imagined: Floats,
-) -> float:
-    """Add up the log-likelihood of each object, in the mix of its pool's imagined and earlier objects."""
-    evidence = 0.0
+) -> Floats:
+    """Add up by pool the log-likelihood of each object, in the mix of the imagined and earlier objects."""
+    evidence = np.zeros(len(pools) - 1)
     for pool in range(len(pools) - 1):
         weight = imagined[pool].copy()
         seen = weight.sum()
@@ -278,6 +302,6 @@ def _log_evidence(
                 total += weight[classes[entry]] * likelihoods[entry]
             for entry in range(starts[row], starts[row + 1]):
                 weight[classes[entry]] *= 1 + likelihoods[entry] / total
-            evidence += np.log(total / seen)
+            evidence[pool] += np.log(total / seen)
             seen += 1
     return evidence

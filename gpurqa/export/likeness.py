@@ -54,4 +54,4 @@ class Likeness:
 
 def _is_clear(excess: Floats, variance: Floats) -> Flags:
     """Say whether an excess is more than chance, and one odd object, would explain."""
-    return excess > STANDARD_ERRORS * np.sqrt(variance) + 1
+    return np.asarray(excess > STANDARD_ERRORS * np.sqrt(variance) + 1)

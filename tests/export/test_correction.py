@@ -100,6 +100,13 @@ def test_small_samples_borrow_from_the_rest(model):
     assert grid(counts, "total")[:, 4].sum() < 0.2 * grid(counts, "count")[:, 4].sum()
 
 
+def test_a_bloom_is_not_drawn_towards_samples_that_are_all_alike(model, monkeypatch):
+    monkeypatch.setattr(pooling, "LEARNING_OBJECTS", 4000)  # The prior is learnt without the bloom.
+    drawn = np.vstack([np.random.default_rng(0).multinomial(200, SKEWED, 100), [60, 0, 0, 0, 140]])
+    counts = gpurqa.export(gpurqa.predict(model, features(drawn)[0]))
+    assert grid(counts, "total")[-1] == pytest.approx(drawn[-1], abs=12)
+
+
 def test_a_class_that_was_never_predicted_has_an_upper_limit(model):
     table = as_table(8 * np.eye(8)[[0] * 30], [0] * 30, sample="s", biovolume_um3=1e9).assign(label=None)
     counts = gpurqa.export(

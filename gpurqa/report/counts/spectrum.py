@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from gpurqa.report.figures import COLOURS, MARKERS, new_figure, short, style
 
@@ -13,6 +14,8 @@ MAX_CLASSES, ACROSS = 6, 3
 MAX_NAMED = 6
 """Up to this many samples have their own colours and intervals."""
 MAX_SAMPLES = 200
+NARROW_RANGE = 50
+"""An axis that spans less than this factor has too few powers of ten to be read by."""
 LEAST_TOTAL = 0.5
 """An octave with less than half an object is empty, which a logarithmic axis cannot show."""
 _UNITS = {
@@ -54,15 +57,18 @@ def plot_spectrum(table: pd.DataFrame) -> Figure:
 
 def _panel(axes: Axes, table: pd.DataFrame, samples: list[str], measure: str) -> None:
     axes.set(xscale="log", yscale="log")
-    axes.tick_params(which="minor", labelsize=7)
     is_named = len(samples) <= MAX_NAMED
     lines, labels = [], []
     for name, rows in table[table["sample"].isin(samples)].groupby("sample", sort=False):
-        middle = np.sqrt(rows["biovolume_from_mm3"] * rows["biovolume_to_mm3"])
+        slope = rows["slope"].iloc[0]
+        # A line breaks at an empty octave.
+        octaves = np.log2(rows["biovolume_from_mm3"].to_numpy()).round().astype(int)
+        rows = rows.set_index(octaves).reindex(range(octaves.min(), octaves.max() + 1))
+        middle = 2 ** (rows.index.to_numpy() + 0.5)
         if not is_named:
-            axes.plot(middle, rows[measure], ".-", color=COLOURS[0], alpha=0.25, linewidth=0.8, markersize=2)
+            axes.plot(middle, rows[measure], ".-", color=COLOURS[0], alpha=0.3, linewidth=0.8, markersize=3)
             continue
-        number, slope = samples.index(str(name)), rows["slope"].iloc[0]
+        number = samples.index(str(name))
         colour = COLOURS[number]
         lines += axes.plot(
             middle, rows[measure], color=colour, marker=MARKERS[number], markersize=3, linewidth=1
@@ -73,6 +79,12 @@ def _panel(axes: Axes, table: pd.DataFrame, samples: list[str], measure: str) ->
     # The interval of a single object reaches far down, and may run off the axis.
     axes.set_ylim(table[measure].min() / 3, table[measure].max() * 3)
     axes.set_xlim(table["biovolume_from_mm3"].min(), table["biovolume_to_mm3"].max())
+    for axis in (axes.xaxis, axes.yaxis):
+        low, high = axis.get_view_interval()
+        axis.set_minor_formatter(NullFormatter())
+        if high < NARROW_RANGE * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter("{x:g}")
     slopes = table.groupby("sample")["slope"].first().dropna()
     if lines:
         axes.legend(lines, labels, fontsize=7, frameon=False)
