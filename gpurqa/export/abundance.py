@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from gpurqa._core.arrays import Array, Flags, Floats
+from gpurqa._core.arrays import Array, Flags, Floats, Indices
 from gpurqa._core.errors import GpurqaError, counted, some
 from gpurqa._core.outputs import scratch_folder
 from gpurqa.export.bins import Binning
@@ -45,7 +46,7 @@ def abundance(rows: Classified, binning: Binning, counting: Counting) -> pd.Data
         grid = CountGrid(tallied, reach, len(classes), counting.sizes)
         with np.errstate(invalid="ignore", divide="ignore"):
             plain, sums = dict(_plain_columns(grid)), grid.sums()
-        del tallied, grid.tallied
+        del tallied, grid.tallied  # They may take as much memory as the result will.
         is_unlike = grid.correct(sums, correction) if correction else None
 
     heads = (
@@ -53,29 +54,34 @@ def abundance(rows: Classified, binning: Binning, counting: Counting) -> pd.Data
         if binning.by == "sample"
         else binning.edges(keys.to_numpy())
     )
-    order = np.argsort(classes)
-    group, octave, column = np.indices(grid.shape, np.int32).reshape(3, -1)
-    table = heads.take(group).reset_index(drop=True)
-    if counting.sizes.in_octaves:
-        table = table.join(octave_edges(grid.octaves[octave]))
-    table["class"] = pd.Index(classes).take(order[column])
-
-    def add(name: str, values: Array) -> None:
-        table[name] = np.broadcast_to(values, grid.shape).take(order, axis=2).ravel()
-
-    add("count", plain.pop("count"))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        for name, values in _estimates(sums, grid, is_corrected, counting.sizes.in_octaves):
-            add(name, values)
-    for name in list(plain):
-        add(name, plain.pop(name))
-    table["corrected"] = is_corrected
-    table["unlike_training"] = pd.array([None] * len(keys) if is_unlike is None else is_unlike, "boolean")[
-        group
-    ]
-    table["confused_with"] = pd.array(_confusions(rows, classes, counting), "string").take(order[column])
     if is_unlike is not None:
         _mention_unlike(is_unlike, heads)
+    columns = chain(
+        [("count", plain.pop("count"))],
+        _estimates(sums, grid, is_corrected, counting.sizes.in_octaves),
+        plain.items(),
+    )
+    table = _laid_out(heads, grid.octaves if counting.sizes.in_octaves else None, classes, columns)
+    flags = pd.array([None] * len(keys) if is_unlike is None else is_unlike, "boolean")
+    table["corrected"] = is_corrected
+    table["unlike_training"] = flags.repeat(len(table) // len(keys))
+    table["confused_with"] = table["class"].map(_confusions(rows, counting)).astype("string")
+    return table
+
+
+def _laid_out(
+    heads: pd.DataFrame, octaves: Indices | None, classes: list[str], columns: Columns
+) -> pd.DataFrame:
+    """Give a row for each group that `heads` names, each octave if there are any, and each class by name."""
+    shape, order = (len(heads), 1 if octaves is None else len(octaves), len(classes)), np.argsort(classes)
+    group, octave, column = np.indices(shape, np.int32).reshape(3, -1)
+    table = heads.take(group).reset_index(drop=True)
+    if octaves is not None:
+        table = table.join(octave_edges(octaves[octave]))
+    table["class"] = pd.Index(classes).take(order[column])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for name, values in columns:
+            table[name] = np.broadcast_to(values, shape).take(order, axis=2).ravel()
     return table
 
 
@@ -133,8 +139,8 @@ def _plain_columns(grid: CountGrid) -> Columns:
     yield "volume_l", grid.litres
 
 
-def _confusions(rows: Classified, classes: list[str], counting: Counting) -> list[str | None]:
-    """Name, for each class, those that the model cannot tell from it."""
+def _confusions(rows: Classified, counting: Counting) -> dict[str, str]:
+    """Name, for each class that has any, those that the model can hardly tell from it."""
     alike = rows.reliability.alike if rows.reliability and not counting.all_classes else []
     named = (sorted({rows.model_classes[k] for k in pair}) for pair in alike)
     pairs = sorted({tuple(pair) for pair in named if len(pair) == 2})
@@ -148,7 +154,7 @@ def _confusions(rows: Classified, classes: list[str], counting: Counting) -> lis
     for first, second in pairs:
         partners.setdefault(first, []).append(second)
         partners.setdefault(second, []).append(first)
-    return ["; ".join(partners.get(name, ())) or None for name in classes]
+    return {name: "; ".join(others) for name, others in partners.items()}
 
 
 def _describe(samples: list[Sample], places: pd.DataFrame) -> pd.DataFrame:

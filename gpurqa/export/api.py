@@ -26,7 +26,7 @@ from gpurqa.export.archive import write_archive
 from gpurqa.export.bins import Binning
 from gpurqa.export.classified import Classified
 from gpurqa.export.origin import Origin
-from gpurqa.export.sizes import Sizes
+from gpurqa.export.sizes import SizeClasses
 from gpurqa.export.tally import Counting
 from gpurqa.export.wide import by_class, check_wide
 from gpurqa.pipeline import Data, ProgressCallback
@@ -120,7 +120,7 @@ def export(
     archives = [path for path in paths if _kind(path) == Kind.ARCHIVE]
     counting = not paths or len(archives) < len(paths)
     binning = Binning.parse(by, bin)
-    sizes = Sizes(min_size, max_size, in_octaves=by == "size")
+    sizes = SizeClasses(min_size, max_size, in_octaves=by == "size")
     if wide is not None:
         check_wide(wide, by, paths)
     if not archives:

@@ -9,7 +9,7 @@ from gpurqa._core.arrays import Flags, Floats, Indices
 from gpurqa.export.bins import check_size
 from gpurqa.export.correction import Correction, Placement
 from gpurqa.export.intervals import ClassSums
-from gpurqa.export.sizes import OUTSIDE, Sizes
+from gpurqa.export.sizes import OUTSIDE, SizeClasses
 from gpurqa.export.tally import NO_CLASS
 from gpurqa.table import Chunk
 
@@ -28,7 +28,7 @@ class CountGrid:
         What `visits` gives, with the `group` of each row. A group is a sample or a bin of the result.
     """
 
-    def __init__(self, tallied: pd.DataFrame, reach: pd.DataFrame, classes: int, sizes: Sizes) -> None:
+    def __init__(self, tallied: pd.DataFrame, reach: pd.DataFrame, classes: int, sizes: SizeClasses) -> None:
         self.tallied, self.reach = tallied, reach
         self.octaves = sizes.span(tallied["octave"].to_numpy()[tallied["class"] != NO_CLASS])
         self.shape = (int(reach["group"].max()) + 1, len(self.octaves), classes)

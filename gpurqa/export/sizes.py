@@ -23,7 +23,7 @@ MIN_OBJECTS, MIN_OCTAVES = 5, 3
 
 
 @dataclass(frozen=True)
-class Sizes:
+class SizeClasses:
     """The equivalent spherical diameters that are counted, in µm, and whether octaves are told apart."""
 
     least: float | None = None

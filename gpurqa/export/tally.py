@@ -14,7 +14,7 @@ from gpurqa.export.bins import MAX_ROWS, Binning, check_size
 from gpurqa.export.casts import Casts
 from gpurqa.export.classified import Classified
 from gpurqa.export.correction import Correction
-from gpurqa.export.sizes import MM3_PER_UM3, Sizes
+from gpurqa.export.sizes import MM3_PER_UM3, SizeClasses
 from gpurqa.table import Chunk, mapped
 
 UNLABELLED = "(unlabelled)"
@@ -32,7 +32,7 @@ _TOTALS = {**dict.fromkeys((*_COUNTS, "size", "size_squared"), "sum"), "largest"
 class Counting:
     """Which objects are counted, and as what. `gpurqa.export` describes the options."""
 
-    sizes: Sizes
+    sizes: SizeClasses
     skip_novel: bool
     plain: bool
     all_classes: bool

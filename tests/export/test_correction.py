@@ -1,6 +1,7 @@
 """Abundances from a classifier that makes mistakes, on Gaussian classes whose truth is known."""
 
 import json
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 import gpurqa
 from gpurqa.classify import packing, pooling
 from gpurqa.cli import app
+from gpurqa.pipeline.resume import OutputTable
 from gpurqa.report.counts.plot import plot_abundance
 from tests.classify.helpers import as_table, blobs
 from tests.test_released import CRUISE
@@ -230,8 +232,19 @@ def test_the_result_depends_on_neither_the_file_nor_the_blocks(model, cruise, tm
 def test_a_resumed_table_has_the_confidence_of_a_fresh_one(model, tmp_path, monkeypatch):
     monkeypatch.setattr("gpurqa.pipeline.tables.SLICE_ROWS", 100)
     table, path = features([[100, 100, 0, 0, 0]])[0], tmp_path / "p.parquet"
-    gpurqa.predict_to(model, table[:100], tmp_path / "first.parquet")
-    gpurqa.predict_to(model, table, path)
+    commit, commits = OutputTable.commit, count(1)
+
+    def stop_while_revising(output, *arguments):
+        if next(commits) == 4:  # The two parts are made, and the first has its new confidence.
+            raise KeyboardInterrupt
+        commit(output, *arguments)
+
+    monkeypatch.setattr(OutputTable, "commit", stop_while_revising)
+    with pytest.raises(KeyboardInterrupt):
+        gpurqa.predict_to(model, table, path)
+    with pytest.raises(gpurqa.GpurqaError, match="unfinished"):
+        gpurqa.export(path)
+    assert gpurqa.predict_to(model, table, path).reused == 200
     times = [part.stat().st_mtime_ns for part in sorted(path.glob("part-*"))]
     assert gpurqa.predict_to(model, table, path).reused == 200
     assert times == [part.stat().st_mtime_ns for part in sorted(path.glob("part-*"))]
