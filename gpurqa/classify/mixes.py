@@ -27,6 +27,8 @@ from gpurqa.classify.probabilities import Reliability
 
 TOLERANCE = 0.004
 """A pool has settled when a sweep moves no class by more than this share of its counting error."""
+SETTLING_OBJECTS = 10_000
+"""A larger pool need only settle as one of this size would, since the calibration's errors then outweigh."""
 MAX_SWEEPS = 200
 STRENGTHS = 2.0 ** np.arange(15)
 """The numbers of imagined objects that are tried."""
@@ -254,6 +256,7 @@ def _settle(
     weights = imagined.copy()
     for pool in range(len(pools) - 1):
         weight = weights[pool]
+        unit = max((pools[pool + 1] - pools[pool]) / SETTLING_OBJECTS, 1.0)
         # The first sweep is by likelihood alone, so that the first objects do not set the mix.
         for row in range(pools[pool], pools[pool + 1]):
             total = likelihoods[starts[row] : starts[row + 1]].sum()
@@ -276,7 +279,7 @@ def _settle(
                     weight[k] += chances[entry]
             is_settled = True
             for place, now in enumerate(weight):
-                is_settled &= (now - before[place]) ** 2 <= TOLERANCE**2 * (now + 1)
+                is_settled &= (now - before[place]) ** 2 <= TOLERANCE**2 * unit * (now + unit)
             if is_settled:
                 break
     return chances, weights
