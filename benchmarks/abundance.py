@@ -42,9 +42,9 @@ ROLES = {
     "season": "shuffled for each cruise of 34 samples",
     "sample": "shuffled for each sample",
 }
-PEER_STEP = 4
+PEER_STEP = 12
 """KDEy is slow, so the peers see the first split, and one in this many of its samples."""
-BANDWIDTHS = (0.05, 0.1, 0.2, 0.3)
+BANDWIDTHS = (0.05, 0.1, 0.2)
 UNSEEN_SHARE = 0.2
 BLURRED_PER_CLASS = 200
 REVIEWED_SHARE = 0.05
@@ -275,7 +275,7 @@ class Benchmark:
                         for name, peer in peers.items()
                     }
                     for name, estimates in found.items():
-                        assert np.allclose(np.sum(estimates, axis=1), 1000, rtol=1e-3)
+                        assert np.allclose(np.sum(estimates, axis=1), 1000, rtol=1e-3), name
                         errors.setdefault((roles, name), []).extend(np.abs(estimates - drawn).sum(axis=1))
         for key, each in errors.items():
             print_row(*key, f"{np.mean(each):.1f}")
@@ -353,11 +353,16 @@ def quapy_methods(trial: Trial) -> dict:
         )
         method.train_prevalence = np.bincount(y) / len(y)
         method.aggregation_fit(scores[0], y)
-        return lambda rows: len(rows) * method.aggregate(scores[1][rows])[order]
+
+        def counts(rows: np.ndarray) -> np.ndarray:
+            shares = method.aggregate(scores[1][rows])[order]
+            return len(rows) * shares / shares.sum()  # KDEy's optimiser may stop off the simplex.
+
+        return counts
 
     # KDEy gets the bandwidth that does best on a few samples with other shares.
     rng, labels = np.random.default_rng(0), trial.held_out["label"]
-    tuning = Cruise.draw(labels, trial.classes, rng.dirichlet(np.full(len(order), 0.05), 10), 1000, rng)
+    tuning = Cruise.draw(labels, trial.classes, rng.dirichlet(np.full(len(order), 0.05), 6), 1000, rng)
     kdey = min(
         (fitted(KDEyML, raw, bandwidth=bandwidth) for bandwidth in BANDWIDTHS),
         key=lambda method: np.abs(list(map(method, tuning.rows)) - tuning.counts(labels)).sum(),
