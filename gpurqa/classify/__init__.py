@@ -11,7 +11,13 @@ from gpurqa.classify.models.lda import FoldedLDA, canonical_scores
 from gpurqa.classify.models.numerics import softmax
 from gpurqa.classify.packing import Candidates, first_classes
 from gpurqa.classify.pooling import Spool
-from gpurqa.classify.prediction import UNSURE_BELOW, predict, predict_to, predicting_stages, read_probabilities
+from gpurqa.classify.prediction import (
+    UNSURE_BELOW,
+    predict,
+    predict_to,
+    predicting_stages,
+    read_probabilities,
+)
 from gpurqa.classify.probabilities import Reliability, ambiguity
 from gpurqa.classify.stages import Stages
 from gpurqa.classify.training import train

@@ -59,7 +59,7 @@ def abundance(rows: Classified, binning: Binning, counting: Counting) -> pd.Data
     columns = chain(
         [("count", plain.pop("count"))],
         _estimates(sums, grid, is_corrected, counting.sizes.in_octaves),
-        plain.items(),
+        ((name, plain.pop(name)) for name in list(plain)),  # Each is freed once it is in the table.
     )
     table = _laid_out(heads, grid.octaves if counting.sizes.in_octaves else None, classes, columns)
     flags = pd.array([None] * len(keys) if is_unlike is None else is_unlike, "boolean")

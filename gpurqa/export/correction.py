@@ -23,7 +23,7 @@ from gpurqa.classify import (
 )
 from gpurqa.export import mistakes
 from gpurqa.export.intervals import ClassSums
-from gpurqa.export.likeness import Likeness
+from gpurqa.export.likeness import TrainingCheck
 from gpurqa.export.review import Review
 from gpurqa.table import Chunk
 
@@ -91,7 +91,7 @@ class Correction:
 
         `pool_of` says which objects share a mix of classes, and `groups` has each pool's sample or bin.
         """
-        likeness = Likeness(int(groups.max()) + 1, self._reliability)
+        likeness = TrainingCheck(int(groups.max()) + 1, self._reliability)
         if not self._estimated:
             return likeness.is_unlike
         classes = next(iter(sums.values())).value.shape[1]

@@ -16,7 +16,7 @@ LEAST_SHARE = 0.05
 STANDARD_ERRORS = 3
 
 
-class Likeness:
+class TrainingCheck:
     """Looks for groups that have too many novel objects, or more ambiguous ones than their mix explains."""
 
     def __init__(self, groups: int, reliability: Reliability) -> None:
