@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gpurqa._core.arrays import Flags
 from gpurqa._core.errors import GpurqaError, counted, some
 from gpurqa.classify import Reliability
-from gpurqa.sources import Sample, fold_name
+from gpurqa.sources import Reader, Sample, fold_name
 from gpurqa.table import (
     LABELLING,
     NO_TEXT,
@@ -64,6 +64,13 @@ class Classified:
             if name and (name, size_fraction) not in samples:
                 samples[name, size_fraction] = annotations.describe(Sample(name, size_fraction=size_fraction))
         annotations.report_unused_samples(samples.values())
+        is_from_instrument = places["reader"].isin([Reader.IFCB, Reader.ECOTAXA]).any()
+        if is_from_instrument and table.record and table.record.measurement_version == 1:
+            log.warning(
+                "%s is from gpurqa 0.1.0, which misread the volumes of PlanktoScope nets and of fast or faulty "
+                "IFCB runs, and the pixels of UVPs. If it has such samples, extract it again.",
+                table.name,
+            )
         if not is_recorded:
             samples = _with_subsamples(table, samples)
         with_volume = places[
