@@ -63,7 +63,7 @@ def abundance(rows: Classified, binning: Binning, counting: Counting) -> pd.Data
     )
     table = _laid_out(heads, grid.octaves if counting.sizes.in_octaves else None, classes, columns)
     flags = pd.array([None] * len(keys) if is_unlike is None else is_unlike, "boolean")
-    table["corrected"] = is_corrected
+    table["corrected"] = bool(correction and correction.has_objects)
     table["unlike_training"] = flags.repeat(len(table) // len(keys))
     table["confused_with"] = table["class"].map(_confusions(rows, counting)).astype("string")
     return table

@@ -67,8 +67,8 @@ class Classified:
         is_from_instrument = places["reader"].isin([Reader.IFCB, Reader.ECOTAXA]).any()
         if is_from_instrument and table.record and table.record.measurement_version == 1:
             log.warning(
-                "%s is from gpurqa 0.1.0, which misread the volumes of PlanktoScope nets and of fast or faulty "
-                "IFCB runs, and the pixels of UVPs. If it has such samples, extract it again.",
+                "%s is from gpurqa 0.1.0, which misread the volumes of PlanktoScope nets and of fast or "
+                "faulty IFCB runs, and the pixels of UVPs. If it has such samples, extract it again.",
                 table.name,
             )
         if not is_recorded:

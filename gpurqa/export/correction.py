@@ -1,12 +1,12 @@
 """Sums corrected for the classifier's mistakes: each object is shared among the classes by its chances."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from gpurqa._core.arrays import Flags, Floats, Indices
@@ -24,9 +24,13 @@ from gpurqa.classify import (
 from gpurqa.export import mistakes
 from gpurqa.export.intervals import ClassSums
 from gpurqa.export.likeness import TrainingCheck
-from gpurqa.export.review import Review
+from gpurqa.export.validation import FLAG_STRATA, Review, Validated
 from gpurqa.table import Chunk
 
+log = logging.getLogger("gpurqa")
+
+BALANCING_STEPS = 30
+LEAST_OBJECTS = 1e-6
 MAX_REVIEWED_VALUES = 4_000_000
 """The validated objects that are learnt from are thinned until they have no more chances than this."""
 
@@ -54,7 +58,12 @@ class Correction:
     def __init__(self, folder: Path, reliability: Reliability, merged: Sequence[int]) -> None:
         self._spool, self._reliability = Spool(folder, reliability), reliability
         self._merged = np.array(merged, np.intp)
-        self._estimated = self._validated = 0
+        self._estimated = self._labelled = self._validated = 0
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether any object had probabilities."""
+        return bool(self._estimated or self._labelled)
 
     def add(self, rows: Chunk, numbers: Indices, carried: Mapping[str, object]) -> Flags:
         """Take some rows, and mark those whose class will be estimated. The others count as they are.
@@ -67,15 +76,18 @@ class Correction:
         # The probabilities do not speak for a prediction that was changed in the table.
         is_estimated = is_usable & (predicted == numbers) & _flags(rows["known"].is_null())
         is_validated = is_usable & _flags(rows["validated"])
+        is_novel, is_unsure = (_flags(rows[name].fill_null(False)) for name in ("novel", "unsure"))
         self._estimated += int(is_estimated.sum())
+        self._labelled += int((is_usable & ~is_estimated).sum())
         self._validated += int(is_validated.sum())
         columns = {
             "probabilities": rows["probabilities"],
             "class": numbers.astype(np.int32),
             "predicted": predicted.astype(np.int16),
+            "stratum": (FLAG_STRATA * predicted + 2 * is_novel + is_unsure).astype(np.int32),
             "is_estimated": is_estimated,
             "is_validated": is_validated,
-            "is_novel": pc.and_(rows["novel"].fill_null(False), pa.array(is_estimated)),
+            "is_novel": is_novel & is_estimated,
         }
         self._spool.add(pa.record_batch({**columns, **carried}).filter(is_usable))
         return np.asarray(is_estimated)
@@ -96,20 +108,33 @@ class Correction:
             return likeness.is_unlike
         classes = next(iter(sums.values())).value.shape[1]
         self._spool.arrange(pool_of, len(groups))
-        prior = learn_prior(self._with_labels(*self._spool.for_learning()), self._reliability)
-        review = self._review(prior, classes) if self._validated else None
-        reviewed = review.found.sum(axis=1) if review else np.zeros(classes)
+        prior = learn_prior(self._spool.for_learning()[1], self._reliability)
+        validated = self._validated_objects(prior, classes, with_labels=False)
+        are_fair, review = not (validated and validated.are_picked), None
+        if are_fair:
+            if self._labelled:
+                prior = learn_prior(self._with_labels(*self._spool.for_learning()), self._reliability)
+            if validated := self._validated_objects(prior, classes, with_labels=True):
+                review = Review.fit(validated, len(groups))
+        else:
+            log.info(
+                "The labels look picked by their class, as for training, so they count only for their own "
+                "objects. Label every object that you look at, and they correct the others too."
+            )
+        reviewed = review.by_prediction if review else np.zeros(classes)
 
         for rows, unlabelled in self._spool.blocks():
-            pools = self._with_labels(rows, unlabelled)
+            pools = self._with_labels(rows, unlabelled) if are_fair else unlabelled
             is_estimated, predicted = _flags(rows["is_estimated"]), _numbers(rows["predicted"])
-            chances, _ = posteriors(pools, prior)
+            chances, mixes = posteriors(pools, prior)
             counts = pools.sum(chances.values, len(self._merged))
             pool_groups = groups[_numbers(rows["pool"])[pools.starts[:-1]]]
             likeness.add(pool_groups, unlabelled, chances, _flags(rows["is_novel"]))
 
+            if not are_fair:
+                chances = self._beside_labels(rows, pools, counts, mixes)
             chances, cautious = (
-                self._as_result(each, classes, review, predicted, is_estimated)
+                self._as_result(each, classes, review, rows)
                 for each in (chances, chances_in(pools, mistakes.cautious_mixes(counts)))
             )
             objects, per_held_out = self._merged_counts(counts, classes)
@@ -140,38 +165,61 @@ class Correction:
         likelihoods[starts[:-1][is_unlisted]] = 1
         return pools._replace(likelihoods=Candidates(starts, classes, likelihoods))
 
-    def _review(self, prior: MixPrior, classes: int) -> Review | None:
-        """Compare the validated objects' labels with the chances that the rest of their pools give them."""
+    def _beside_labels(self, rows: Chunk, pools: Pools, counts: Floats, mixes: Floats) -> Candidates:
+        """Give the chances at which the unlabelled objects make up what the labelled ones leave of `counts`.
+
+        The counts were estimated without any label, so this holds however the labelled objects were chosen.
+        """
+        classes = len(self._merged)
+        is_estimated = _flags(rows["is_estimated"])[pools.likelihoods.owners]
+        fixed = self._with_labels(rows, pools)
+        labelled = fixed.sum(chances_in(fixed, mixes).values * ~is_estimated, classes)
+        left = np.maximum(counts - labelled, LEAST_OBJECTS)
+        weights = left.copy()
+        for _ in range(BALANCING_STEPS):
+            found = pools.sum(chances_in(pools, weights).values * is_estimated, classes)
+            weights *= left / np.maximum(found, LEAST_OBJECTS)
+            weights /= weights.sum(axis=1, keepdims=True)
+            weights = np.maximum(weights, LEAST_OBJECTS**2)
+        return chances_in(pools, weights)
+
+    def _validated_objects(self, prior: MixPrior, classes: int, with_labels: bool) -> Validated | None:
+        """Give the validated objects' chances from the rest of their pools, which may have their labels."""
+        if not self._validated:
+            return None
         share = MAX_REVIEWED_VALUES / (self._validated * max(classes, len(self._merged)))
         rng, found = np.random.default_rng(0), []
         for rows, unlabelled in self._spool.blocks():
             is_validated = _flags(rows["is_validated"])
             chosen = np.flatnonzero(is_validated & (rng.random(len(is_validated)) < share))
             if len(chosen):
-                chances, mixes = posteriors(self._with_labels(rows, unlabelled), prior)
+                pools = self._with_labels(rows, unlabelled) if with_labels else unlabelled
+                chances, mixes = posteriors(pools, prior)
                 own, likelihoods = (
                     each.matrix(len(self._merged))[chosen].toarray()
                     for each in (chances, unlabelled.likelihoods)
                 )
                 odds = likelihoods * (mixes[unlabelled.pool_of_objects[chosen]] - own)
                 odds = odds @ self._merging(classes)
-                predicted, labels = (_numbers(rows[name])[chosen] for name in ("predicted", "class"))
-                found.append((odds / odds.sum(axis=1, keepdims=True), predicted, labels))
-        return Review.fit(*map(np.concatenate, zip(*found, strict=True))) if found else None
+                facts = (_numbers(rows[name])[chosen] for name in ("stratum", "class", "pool"))
+                found.append((odds / odds.sum(axis=1, keepdims=True), *facts))
+        return Validated(*map(np.concatenate, zip(*found, strict=True))) if found else None
 
     def _as_result(
         self,
         chances: Candidates,
         classes: int,
         review: Review | None,
-        predicted: Indices,
-        is_estimated: Flags,
+        rows: Chunk,
     ) -> Candidates:
         """Turn chances of the model's classes into those of the result's."""
         if review is None and len(set(self._merged)) == len(self._merged):
             return chances._replace(classes=self._merged.astype(np.int16)[chances.classes])
         matrix = chances.matrix(len(self._merged)) @ self._merging(classes)
-        return Candidates.of(review.adjust(matrix, predicted, is_estimated) if review else matrix)
+        if review:
+            strata, pools = _numbers(rows["stratum"]), _numbers(rows["pool"])
+            matrix = review.adjust(matrix, strata, pools, _flags(rows["is_estimated"]))
+        return Candidates.of(matrix)
 
     def _merged_counts(self, counts: Floats, classes: int) -> tuple[Floats, Floats]:
         """Give the pools' objects of the result's classes, and how many they are for each held-out one."""

@@ -126,7 +126,7 @@ def evaluate_predictions(
         merged = list(map(number, rows.model_classes))
         correction = Correction(scratch, rows.reliability, merged) if rows.reliability else None
         found = []
-        for chunk in rows.chunks(["confidence", "novel", "probabilities"]):
+        for chunk in rows.chunks(["confidence", "novel", "unsure", "probabilities"]):
             predicted = mapped(chunk["predicted"], number, pa.int32()).fill_null(NO_CLASS).to_numpy()
             is_scored = chunk["validated"].to_numpy(zero_copy_only=False) & (predicted != NO_CLASS)
             is_estimated = np.zeros(len(predicted), bool)

@@ -36,6 +36,11 @@ class SizeClasses:
                 raise GpurqaError(f"{name}={size!r} must be a diameter in µm")
         if self.limit is not None and self.limit <= (self.least or 0):
             raise GpurqaError(f"max_size={self.limit!r} must be more than {self.least or 0:g} µm")
+        if self.in_octaves and "esd_um" in self.columns:
+            raise GpurqaError(
+                "`min_size=` and `max_size=` would cut through octaves, and spoil the spectrum; "
+                "leave them out with `by='size'`, and choose among its rows"
+            )
 
     @property
     def columns(self) -> list[str]:
@@ -67,7 +72,7 @@ class SizeClasses:
         if not self.in_octaves:
             return np.zeros(1, np.intp)
         if not len(found := found[found != OUTSIDE]):
-            raise GpurqaError("there are no objects of these sizes; widen `min_size=` and `max_size=`")
+            raise GpurqaError("no object has a size")
         return np.arange(found.min(), found.max() + 1, dtype=np.intp)
 
 

@@ -32,8 +32,8 @@ def by_class(counts: pd.DataFrame, measure: str) -> pd.DataFrame:
     is_whole = table.notna().all(axis=1).to_numpy() & np.asarray(table.index.notna())
     if not is_whole.any():
         raise GpurqaError(
-            f"no sample or bin has a {measure}, since volumes or pixel sizes are lacking; give `samples=`, "
-            "or `wide='total'`"
+            f"no sample or bin has a {measure}, for lack of objects, volumes or pixel sizes; "
+            "give `samples=`, or `wide='total'`"
         )
     if not is_whole.all():
         message = "%d of %d rows, such as %s=%s, have no %s or no bin, and are left out."

@@ -304,3 +304,30 @@ def test_a_range_of_sizes_takes_its_mix_from_the_whole_sample(model):
     )
     truth = table["id"][table["esd_um"] >= 500].map(labels).value_counts()
     assert large["total"][1] == pytest.approx(truth["c1"], abs=20) and large["count"][1] > truth["c1"] + 50
+
+
+@pytest.mark.parametrize("kind", ["so many of each class", "only confirmed", "only corrected"])
+def test_labels_that_were_picked_by_their_class_do_not_bias_the_rest(model, kind):
+    drawn = np.array([[1500, 300, 40, 40, 40]] * 4)
+    table, labels = features(drawn)
+    predictions, truth = gpurqa.predict(model, table), table["id"].map(labels)
+    is_right = predictions["predicted"] == truth
+    eligible = {"only confirmed": is_right, "only corrected": ~is_right}.get(kind, truth.notna())
+    picked = table["id"][truth[eligible].sample(frac=1, random_state=0).groupby(truth).head(100).index]
+    before, after = (
+        np.abs(grid(gpurqa.export(predictions, labels=given), "total") - drawn).sum()
+        for given in (None, {name: labels[name] for name in picked})
+    )
+    assert after < 1.2 * before
+
+
+def test_what_one_sample_or_its_novel_objects_hold_is_not_spread_over_the_rest(model):
+    table, labels = features([[700, 300, 0, 0, 0]] * 5)
+    predictions = gpurqa.predict(model, table)
+    is_c1 = table["id"].map(labels) == "c1"
+    first = table["id"][table["sample"] == "s000"]
+    counts = gpurqa.export(predictions, labels={name: labels[name].replace("c1", "bubble") for name in first})
+    assert counts.query("`class` == 'bubble'")["total"].tolist() == pytest.approx([300, 0, 0, 0, 0])
+    predictions["novel"] = is_c1 & (np.arange(len(table)) % 10 == 0) & (predictions["predicted"] == "c1")
+    counts = gpurqa.export(predictions, labels=dict.fromkeys(table["id"][predictions["novel"]], "bubble"))
+    assert counts.groupby("class")["total"].sum()["bubble"] == pytest.approx(predictions["novel"].sum())

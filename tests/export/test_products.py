@@ -86,7 +86,7 @@ def test_the_command_writes_each_product_and_its_plot(rows, options, tmp_path):
     [
         ({"min_size": -1}, "min_size=-1 must be a diameter"),
         ({"min_size": 5, "max_size": 5}, "max_size=5 must be more"),
-        ({"min_size": 1e6, "by": "size"}, "no objects of these sizes"),
+        ({"min_size": 1e6, "by": "size"}, "cut through octaves"),
         ({"by": "size", "bin": 2}, "needs `by="),
         ({"wide": "litres"}, "must be one of"),
         ({"wide": "count", "by": "size"}, "cannot go with"),
