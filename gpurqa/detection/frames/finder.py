@@ -1,0 +1,167 @@
+"""One frame's way from pixels to objects, each with a clean picture of its own."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from zlib import crc32
+
+import cv2
+import numpy as np
+
+from gpurqa._core import gpu
+from gpurqa._core.arrays import Array, Bytes, Floats, Pixels, to_host
+from gpurqa._core.backends import Backend, Backends
+from gpurqa._core.errors import GpurqaError
+from gpurqa._core.trials import Stage
+from gpurqa.detection.frames import contrast as steps
+from gpurqa.detection.frames.grouping import Grouped, group_pieces
+from gpurqa.detection.frames.labelling import RunTable, label_runs
+from gpurqa.detection.frames.lighting import WHITE, Lighting, estimate_lighting
+from gpurqa.detection.frames.vignettes import as_eight_bit, cut_vignette, true_areas
+from gpurqa.outline import Segmentation
+
+MIN_SIZE = 6.0
+MAX_STILL_PIXELS = 50_000_000
+"""Larger frames are scans, each of which stands alone: several would not fit in memory."""
+TRIAL_PIXELS = 2048 * 2048
+
+
+@dataclass(frozen=True)
+class Framing:
+    """What a user can say about whole frames. `extract` describes each."""
+
+    min_size: float = MIN_SIZE
+    frame_volume: float | None = None
+    keep_still: bool = False
+
+    def __post_init__(self) -> None:
+        for name, unit in ("min_size", "pixels"), ("frame_volume", "millilitres"):
+            if (value := getattr(self, name)) is None:
+                continue
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+                raise GpurqaError(f"`{name}=` must be a positive number of {unit}, not {value!r}")
+            object.__setattr__(self, name, float(value))
+        object.__setattr__(self, "keep_still", bool(self.keep_still))
+
+    @classmethod
+    def of(
+        cls, frames: bool, min_size: float | None, frame_volume: float | None, keep_still: bool
+    ) -> "Framing | None":
+        """Check the options of a command. None means that its images are no frames."""
+        if frames:
+            return cls(MIN_SIZE if min_size is None else min_size, frame_volume, keep_still)
+        options = {"min_size=": min_size, "frame_volume=": frame_volume, "keep_still=True": keep_still or None}
+        if given := [name for name, value in options.items() if value is not None]:
+            raise GpurqaError(f"`{given[0]}` is for whole frames, so it needs `frames=True`")
+        return None
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A frame and its objects of every size, numbered in reading order."""
+
+    pixels: Bytes
+    """Grey or RGB."""
+    lighting: Lighting
+    objects: Grouped
+    areas: Floats
+    """Each object's pixels, without the rim that smoothing adds."""
+
+    def at_least(self, min_size: float) -> list[int]:
+        """List the objects with the area of a disc of this diameter, or more."""
+        numbers: list[int] = np.flatnonzero(self.areas >= math.pi * min_size**2 / 4).tolist()
+        return numbers
+
+    def is_cut(self, number: int) -> bool:
+        """Tell whether the frame's edge cuts an object."""
+        left, top, right, bottom = self.objects.box(number)
+        return left == 0 or top == 0 or right == self.pixels.shape[1] or bottom == len(self.pixels)
+
+    def vignette(self, number: int) -> Bytes:
+        """Give an object evenly lit and alone, on white or in a dark field on black."""
+        return cut_vignette(self.pixels, self.lighting, self.objects, number)
+
+
+class Finder:
+    """Finds the objects in the frames of one sequence.
+
+    Parameters
+    ----------
+    segmentation
+        Its `threshold` is a grey value of the evenly lit frame, in 8 bits.
+    references
+        Frames from along the sequence. What they share is still, and no object.
+    """
+
+    def __init__(
+        self, segmentation: Segmentation, backends: Backends, references: Iterable[Pixels] = ()
+    ) -> None:
+        self._segmentation, self._backends = segmentation, backends
+        # Copies of one frame say nothing of what moves, so they count once.
+        alike: dict[tuple[tuple[int, ...], bool], dict[int, Bytes]] = {}
+        for pixels in references:
+            if pixels.shape[0] * pixels.shape[1] > MAX_STILL_PIXELS:
+                break
+            _, grey, lighting = self._look(pixels)
+            contrast = backends.run(FINDING, partial(_contrast_on_host, grey, lighting))
+            alike.setdefault((grey.shape, lighting.is_dark_field), {})[crc32(grey.data)] = contrast
+        self._stills = {
+            kind: steps.still_contrast(list(contrasts.values()))
+            for kind, contrasts in alike.items()
+            if len(contrasts) >= steps.MIN_STILL_FRAMES
+        }
+
+    def find(self, pixels: Pixels) -> Scene:
+        """Find the objects of a frame, or raise `Unmeasurable`."""
+        pixels, grey, lighting = self._look(pixels)
+        least = self._segmentation.threshold
+        if least is not None and not lighting.is_dark_field:
+            least = max(float(WHITE) - least, 0)
+        still = self._stills.get((grey.shape, lighting.is_dark_field))
+        runs = self._backends.run(FINDING, partial(_find_pieces, grey, lighting, still, least))
+        objects = group_pieces(runs, *grey.shape)
+        return Scene(pixels, lighting, objects, true_areas(grey, lighting, objects))
+
+    def _look(self, pixels: Pixels) -> tuple[Bytes, Bytes, Lighting]:
+        pixels = as_eight_bit(pixels, self._segmentation.bit_depth)
+        grey: Pixels = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        return pixels, grey, estimate_lighting(grey, self._segmentation.background)
+
+
+def _on(backend: Backend, array: Bytes) -> Array:
+    return gpu.activate().asarray(array) if backend == "cuda" else array
+
+
+def _contrast_on_host(grey: Bytes, lighting: Lighting, backend: Backend) -> Bytes:
+    return to_host(steps.flatten(_on(backend, grey), lighting, backend))
+
+
+def _find_pieces(
+    grey: Bytes, lighting: Lighting, still: Bytes | None, least_contrast: float | None, backend: Backend
+) -> RunTable:
+    """Do all the work that visits every pixel."""
+    contrast = steps.flatten(_on(backend, grey), lighting, backend)
+    limits = steps.find_limits(contrast, least_contrast)
+    if still is not None:
+        steps.remove_still(contrast, _on(backend, still))
+    return label_runs(steps.threshold(contrast, limits, backend), contrast, backend)
+
+
+def _example(pixels: int) -> Callable[[Backend], Floats]:
+    """Draw discs on a noisy slope."""
+    side, rng = math.isqrt(pixels), np.random.default_rng(0)
+    grey = (np.linspace(120, 230, side) + rng.normal(0, 3, (side, side))).astype(np.uint8)
+    for x, y in rng.integers(side, size=(side // 20 + 1, 2)).tolist():
+        cv2.circle(grey, (x, y), 3 + x % 12, (y % 100,), cv2.FILLED)
+    lighting = estimate_lighting(grey, "light")
+
+    def work(backend: Backend) -> Floats:
+        runs = _find_pieces(grey, lighting, None, None, backend)
+        return np.array([crc32(column.data) for column in runs], np.float64)
+
+    return work
+
+
+FINDING = Stage("find objects in frames", _example, TRIAL_PIXELS, max_threads=1)

@@ -1,0 +1,121 @@
+"""A frame's pixels in 8 bits, and each object's own picture and area."""
+
+import cv2
+import numpy as np
+
+from gpurqa._core.arrays import Bytes, Floats, Indices, Pixels
+from gpurqa._core.jit import inner, jit
+from gpurqa.detection.frames.contrast import MIN_FAINT, bands, contrast_of
+from gpurqa.detection.frames.grouping import Grouped
+from gpurqa.detection.frames.labelling import Integers
+from gpurqa.detection.frames.lighting import WHITE, Lighting, Singles, light_of
+from gpurqa.outline import as_image, as_picture, bits_needed
+
+MARGIN = 8
+"""The pixels of background round an object, where the frame has them."""
+EDGE_SHARE = 0.25
+"""A pixel counts towards an object's area if it has this much of the object's mean contrast."""
+
+_light_of, _contrast_of = inner(light_of), inner(contrast_of)
+
+
+def as_eight_bit(pixels: Pixels, bit_depth: int | None) -> Bytes:
+    """Give a frame as grey or RGB bytes, without any alpha. A deep one is converted a band at a time."""
+    if pixels.ndim == 3:
+        pixels = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]
+    if pixels.dtype == np.uint8:
+        return np.require(pixels, requirements="CW")
+    reduced = np.empty(pixels.shape, np.uint8)
+    # Channels lie side by side, so that each is converted as grey is.
+    wide, reduced_wide = pixels.reshape(len(pixels), -1), reduced.reshape(len(pixels), -1)
+    parts = list(bands(*wide.shape))
+    bits = [bits_needed(as_image(wide[rows])) for rows in parts]
+    bit_depth = bit_depth or max(filter(None, bits), default=None)
+    for rows, own_bits in zip(parts, bits, strict=True):
+        if bit_depth and not own_bits and any(bits):  # a black band among counts that are stored as floats
+            reduced_wide[rows] = 0
+        else:
+            picture = as_picture(wide[rows], bit_depth)
+            reduced_wide[rows] = cv2.convertScaleAbs(picture.grey, alpha=255 / picture.white)
+    return reduced
+
+
+def cut_vignette(pixels: Bytes, lighting: Lighting, objects: Grouped, number: int) -> Bytes:
+    """Cut an object out, with its lighting evened, and everything else in its box made background."""
+    (height, width), (left, top, right, bottom) = pixels.shape[:2], objects.box(number)
+    left, top = max(left - MARGIN, 0), max(top - MARGIN, 0)
+    right, bottom = min(right + MARGIN, width), min(bottom + MARGIN, height)
+    mask = objects.mask(number, left, top, right, bottom)
+    vignette = np.empty((*mask.shape, *pixels.shape[2:]), np.uint8)
+    channels, cut = pixels.reshape(height, width, -1), vignette.reshape(*mask.shape, -1)
+    _even_out(channels, *lighting, _tints(pixels, left, top, mask), left, top, mask, cut)
+    return vignette
+
+
+def _tints(pixels: Bytes, left: int, top: int, mask: Bytes) -> Singles:
+    """Give each channel of the background round an object, over its grey value."""
+    if pixels.ndim == 2:
+        return np.ones(1, np.float32)
+    box = pixels[top : top + len(mask), left : left + mask.shape[1]]
+    border = np.concatenate([box[0], box[-1], box[:, 0], box[:, -1]])
+    colour = np.sort(border.astype(np.float32), axis=0)[None, None, len(border) // 2] + 1
+    return np.asarray(colour.ravel() / cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY).item())
+
+
+@jit
+def _even_out(
+    channels: Bytes,
+    profiles: Singles,
+    above: Indices,
+    weights: Singles,
+    gains: Singles,
+    is_dark_field: bool,
+    tints: Singles,
+    left: int,
+    top: int,
+    mask: Bytes,
+    vignette: Bytes,
+) -> None:
+    vignette.fill(0 if is_dark_field else 255)
+    for row in range(len(mask)):
+        y = top + row
+        for column in range(mask.shape[1]):
+            if not mask[row, column]:
+                continue
+            x = left + column
+            light = _light_of(profiles[above[y], x], profiles[above[y] + 1, x], weights[y], gains[y])
+            for channel in range(len(tints)):
+                value = np.float32(channels[y, x, channel])
+                contrast = _contrast_of(value, light * tints[channel], is_dark_field)
+                level = int(min(max(contrast, 0), WHITE) + 0.5)
+                vignette[row, column, channel] = level if is_dark_field else 255 - level
+
+
+def true_areas(grey: Bytes, lighting: Lighting, objects: Grouped) -> Floats:
+    """Count each object's pixels that stand out by themselves, and not only beside a dense neighbour."""
+    limits = np.maximum(EDGE_SHARE * objects.regions.contrast / objects.regions.area, MIN_FAINT)
+    return _count_beyond(grey, *lighting, objects.runs, objects.firsts, limits.astype(np.float32))
+
+
+@jit
+def _count_beyond(
+    grey: Bytes,
+    profiles: Singles,
+    above: Indices,
+    weights: Singles,
+    gains: Singles,
+    is_dark_field: bool,
+    runs: Integers,
+    firsts: Indices,
+    limits: Singles,
+) -> Floats:
+    areas = np.zeros(len(limits))
+    for number in range(len(limits)):
+        count = 0
+        for run in range(firsts[number], firsts[number + 1]):
+            y = runs[run, 0]
+            for x in range(runs[run, 1], runs[run, 2]):
+                light = _light_of(profiles[above[y], x], profiles[above[y] + 1, x], weights[y], gains[y])
+                count += _contrast_of(np.float32(grey[y, x]), light, is_dark_field) > limits[number]
+        areas[number] = count
+    return areas
