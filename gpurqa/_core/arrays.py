@@ -1,6 +1,9 @@
 """The names of array types, and helpers for code that is written once for NumPy and CuPy."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -20,6 +23,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 
 MAX_PIXELS = 100_000_000
 """The limit on one image."""
+_pixel_limit = ContextVar("pixel_limit", default=MAX_PIXELS)
 
 
 def namespace(array: object) -> ModuleType:
@@ -33,11 +37,21 @@ def to_host(array: Array) -> NDArray[Any]:
     return np.asarray(array if namespace(array) is np else array.get())
 
 
+@contextmanager
+def allowing_pixels(limit: int) -> Iterator[None]:
+    """Give `check_size` another limit in this thread, for decoding a whole frame."""
+    token = _pixel_limit.set(limit)
+    try:
+        yield
+    finally:
+        _pixel_limit.reset(token)
+
+
 def check_size(height: int, width: int) -> None:
     """Refuse an image of no pixels, or of more than `MAX_PIXELS`."""
     if height <= 0 or width <= 0:
         raise Unmeasurable(Status.DAMAGED, f"the image is {width} × {height} pixels")
-    if height * width > MAX_PIXELS:
+    if height * width > (limit := _pixel_limit.get()):
         raise Unmeasurable(
-            Status.TOO_LARGE, f"{width} × {height} pixels is past the limit of {MAX_PIXELS:,} pixels"
+            Status.TOO_LARGE, f"{width} × {height} pixels is past the limit of {limit:,} pixels"
         )

@@ -26,7 +26,7 @@ from gpurqa.classify.packing import pack, unpack
 from gpurqa.classify.probabilities import Reliability
 from gpurqa.classify.training import fit_model
 from gpurqa.features import catalogue
-from gpurqa.pipeline import Data, Executor, ProgressCallback, Revision, Run, Summary, split_inputs
+from gpurqa.pipeline import Data, Executor, ProgressCallback, Revision, Run, Summary, framing_of, split_inputs
 from gpurqa.sources import MaskSource
 from gpurqa.table import (
     Annotations,
@@ -63,6 +63,10 @@ def predict(
     client: "Client | None" = None,
     scheduler: str | None = None,
     masks: MaskSource | None = None,
+    frames: bool = False,
+    min_size: float | None = None,
+    frame_volume: float | None = None,
+    keep_still: bool = False,
     labels: "UserTables | None" = None,
     classes: "UserTables | None" = None,
     samples: "UserTables | None" = None,
@@ -82,7 +86,7 @@ def predict(
         Objects with less confidence than this are flagged `unsure`.
     overwrite, backend, workers, client, scheduler, labels, classes, samples, progress
         As for `extract`.
-    masks, pixel_size
+    masks, pixel_size, frames, min_size, frame_volume, keep_still
         As for `extract`. They are for images: a table keeps what it was measured with.
 
     Returns
@@ -101,7 +105,8 @@ def predict(
         Annotations(labels, classes, samples, pixel_size),
         Executor(workers, client, scheduler),
     )
-    run = Run(Provenance(None), annotations, masks, backend, executor, progress)
+    framing = framing_of(frames, min_size, frame_volume, keep_still, masks)
+    run = Run(Provenance(None, frames=framing), annotations, masks, backend, executor, progress)
     return _predict(model, data, unsure_below, run, output, overwrite).table.to_pandas()
 
 
@@ -117,6 +122,10 @@ def predict_to(
     client: "Client | None" = None,
     scheduler: str | None = None,
     masks: MaskSource | None = None,
+    frames: bool = False,
+    min_size: float | None = None,
+    frame_volume: float | None = None,
+    keep_still: bool = False,
     labels: "UserTables | None" = None,
     classes: "UserTables | None" = None,
     samples: "UserTables | None" = None,
@@ -138,7 +147,8 @@ def predict_to(
         Annotations(labels, classes, samples, pixel_size),
         Executor(workers, client, scheduler),
     )
-    run = Run(Provenance(None), annotations, masks, backend, executor, progress)
+    framing = framing_of(frames, min_size, frame_volume, keep_still, masks)
+    run = Run(Provenance(None, frames=framing), annotations, masks, backend, executor, progress)
     return _predict(model, data, unsure_below, run, output, overwrite)
 
 
@@ -158,6 +168,8 @@ def _predict(
         raise GpurqaError(
             f"{tables[0].name} is a table, so it is too late for `masks=`; give that to extract"
         )
+    if images is None and run.record.frames:
+        raise GpurqaError(f"{tables[0].name} is a table, so it is too late for `frames=True`; leave that out")
     records = [_check_table(model, table) for table in tables]
     if images is not None:
         records.append(_check_measurable(model, run.masks is not None))
@@ -179,7 +191,8 @@ def _predict(
             "This model is of an earlier release, so its confidence holds only in the training set's mix of "
             "classes, and export cannot correct its counts. Train it again."
         )
-    record = Provenance(record.settings, identity, record.masks, record.measurement_version)
+    frames = record.frames if images is None else run.record.frames
+    record = Provenance(record.settings, identity, record.masks, record.measurement_version, frames=frames)
     with run.executor:
         run = replace(run, record=record, classifier=Predictor(model, classes, float(unsure_below)))
         return run.make(images, output, overwrite, tables)

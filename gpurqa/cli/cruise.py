@@ -36,6 +36,10 @@ def extract(
     pixel_size: options.PixelSize = None,
     keep: options.Keep = None,
     masks: options.Masks = None,
+    frames: options.Frames = False,
+    min_size: options.MinSize = None,
+    frame_volume: options.FrameVolume = None,
+    keep_still: options.KeepStill = False,
     background: options.Background = "auto",
     threshold: options.Threshold = None,
     footer: options.Footer = None,
@@ -68,6 +72,10 @@ def extract(
             pixel_size=pixel_size,
             keep=keep,
             masks=masks,
+            frames=frames,
+            min_size=min_size,
+            frame_volume=frame_volume,
+            keep_still=keep_still,
             background=background,
             threshold=threshold,
             footer=footer,
@@ -145,6 +153,10 @@ def predict(
     samples: options.Samples = None,
     pixel_size: options.PixelSize = None,
     masks: options.Masks = None,
+    frames: options.Frames = False,
+    min_size: options.MinSize = None,
+    frame_volume: options.FrameVolume = None,
+    keep_still: options.KeepStill = False,
 ) -> None:
     """Classify every object, and write a table with a row for each. Run it again to resume."""
     start_no_idle_threads()
@@ -163,6 +175,10 @@ def predict(
             samples=samples,
             pixel_size=pixel_size,
             masks=masks,
+            frames=frames,
+            min_size=min_size,
+            frame_volume=frame_volume,
+            keep_still=keep_still,
             progress=progress,
         )
     flagged = dict.fromkeys(["unsure", "novel"], 0)
@@ -186,6 +202,7 @@ def status(output: Annotated[Path, typer.Argument(metavar="OUT", help="The outpu
         values = {
             **(record.settings.flat() if record.settings else {}),
             "masks": record.masks,
+            **(record.framing() if record.frames else {}),
             **{option: ",".join(names) for option, names in record.given.items()},
             **{name: value for name, value in (record.model or {}).items() if name != "reliability"},
         }

@@ -55,11 +55,12 @@ def try_stages(stages: "Sequence[Stage] | None" = None) -> None:
     from gpurqa._core.backends import choose_by_trial
     from gpurqa._core.trials import trial_of
     from gpurqa.classify import fitting_stages, predicting_stages
+    from gpurqa.detection import FINDING
     from gpurqa.features import catalogue
     from gpurqa.recurrence import QUANTIFY
 
     print(f"{'Stage':26}{'One core':>10}{'GPU':>10}  For a large job, auto chooses")
-    for stage in stages or (QUANTIFY, *catalogue.stages(), *fitting_stages(), *predicting_stages()):
+    for stage in stages or (QUANTIFY, FINDING, *catalogue.stages(), *fitting_stages(), *predicting_stages()):
         try:
             trial = trial_of(stage, afresh=True)
         except Exception as error:  # as above

@@ -9,6 +9,7 @@ import typer
 _RUNNING = "Running"
 _SOURCES = "Labels and samples"
 _SEGMENTATION = "Segmentation"
+_FRAMES = "Whole frames"
 _RECURRENCE = "Recurrence"
 
 
@@ -62,6 +63,15 @@ Keep = Annotated[
     str | None,
     _option(_SOURCES, "The instrument's own columns to carry through, with commas.", metavar="COLUMNS"),
 ]
+
+Frames = Annotated[
+    bool, _option(_FRAMES, "Each image, TIFF page or video frame is a scene of many organisms.", "--frames")
+]
+MinSize = Annotated[
+    float | None, _option(_FRAMES, "The least equivalent diameter, in pixels. By default, 6.")
+]
+FrameVolume = Annotated[float | None, _option(_FRAMES, "The water that one frame shows, in ml.")]
+KeepStill = Annotated[bool, _option(_FRAMES, "Keep what does not move in a sequence.", "--keep-still")]
 
 Masks = Annotated[Path | None, _option(_SEGMENTATION, "A folder or zip of masks, named as the images are.")]
 Background = Annotated[Literal["auto", "dark", "light"], _option(_SEGMENTATION, "What the objects lie on.")]

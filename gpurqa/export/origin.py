@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gpurqa._core.errors import GpurqaError
 from gpurqa.features import catalogue
-from gpurqa.pipeline import Data, Executor, ProgressCallback, Run, split_inputs
-from gpurqa.sources import MaskSource, PixelReader
+from gpurqa.pipeline import Data, Executor, ObjectReader, ProgressCallback, Run, split_inputs
+from gpurqa.sources import MaskSource
 from gpurqa.table import Provenance, Settings, Table, is_table, open_table
 
 log = logging.getLogger("gpurqa")
@@ -34,7 +34,7 @@ class Origin:
             path for each in (table, *self._feature_tables) for path in each.sources if not is_table(path)
         ]
         self.has_chosen_features = features is not None
-        self.pixels = PixelReader(images, roots)
+        self.pixels = ObjectReader(images, roots)
 
     def measurements(self, sources: Sequence[str], scratch: Path) -> tuple[list[Table], list[str]]:
         """Give tables that hold the objects' features, and the columns to take. Images may be measured."""
@@ -57,7 +57,7 @@ class Origin:
         log.info("%s lacks the features, so the images are measured again.", self._table.name)
         with self._executor:
             run = Run(
-                Provenance(settings),
+                Provenance(settings, frames=record.frames if record else None),
                 masks=self._masks,
                 executor=self._executor,
                 progress=self._progress,

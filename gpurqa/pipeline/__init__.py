@@ -3,6 +3,7 @@
 from gpurqa.pipeline.detection import detect
 from gpurqa.pipeline.executor import Executor, Task
 from gpurqa.pipeline.extraction import extract, extract_to
+from gpurqa.pipeline.frames import FrameSearch, ObjectReader, framing_of, object_id
 from gpurqa.pipeline.job import Revision
 from gpurqa.pipeline.measure import shape_of
 from gpurqa.pipeline.resume import read_state

@@ -9,6 +9,7 @@ from gpurqa._core.outputs import PathLike
 from gpurqa.features import catalogue
 from gpurqa.outline import Background, Segmentation
 from gpurqa.pipeline.executor import Executor
+from gpurqa.pipeline.frames import framing_of
 from gpurqa.pipeline.run import Run
 from gpurqa.pipeline.summary import ProgressCallback, Summary
 from gpurqa.recurrence import Parameters
@@ -25,6 +26,10 @@ def extract(
     output: PathLike | None = None,
     features: str | Iterable[str] | None = None,
     masks: MaskSource | None = None,
+    frames: bool = False,
+    min_size: float | None = None,
+    frame_volume: float | None = None,
+    keep_still: bool = False,
     backend: str = "auto",
     overwrite: bool = False,
     workers: int | None = None,
@@ -64,6 +69,14 @@ def extract(
         Feature sets, such as "paper" or "standard,rqa".
     masks : path or sequence of arrays, optional
         A mask for each image, in place of segmentation.
+    frames : bool
+        Take each image, TIFF page or video frame for a scene of many organisms, and give a row for each.
+    min_size : float, optional
+        The least object in a frame, as the diameter in pixels of a disc of its area. By default, 6.
+    frame_volume : float, optional
+        The millilitres of water that one frame shows. A sample has that of all its frames, even empty ones.
+    keep_still : bool
+        Keep what does not move in a sequence of frames, which is otherwise taken for dirt.
     backend : {"auto", "cuda", "cpu", "numpy"}
     overwrite : bool
         Replace a table of this package's, rather than resume it or refuse.
@@ -108,7 +121,8 @@ def extract(
     """
     segmentation = Segmentation(background, threshold, footer, bit_depth)
     recurrence = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate)
-    record = Provenance(Settings(catalogue.resolve(features), segmentation, recurrence))
+    framing = framing_of(frames, min_size, frame_volume, keep_still, masks, footer)
+    record = Provenance(Settings(catalogue.resolve(features), segmentation, recurrence), frames=framing)
     annotations = Annotations(labels, classes, samples, pixel_size, keep)
     with Executor(workers, client, scheduler) as executor:
         summary = Run(record, annotations, masks, backend, executor, progress).make(source, output, overwrite)
@@ -122,6 +136,10 @@ def extract_to(
     *,
     features: str | Iterable[str] | None = None,
     masks: MaskSource | None = None,
+    frames: bool = False,
+    min_size: float | None = None,
+    frame_volume: float | None = None,
+    keep_still: bool = False,
     backend: str = "auto",
     overwrite: bool = False,
     workers: int | None = None,
@@ -166,7 +184,8 @@ def extract_to(
     """
     segmentation = Segmentation(background, threshold, footer, bit_depth)
     recurrence = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate)
-    record = Provenance(Settings(catalogue.resolve(features), segmentation, recurrence))
+    framing = framing_of(frames, min_size, frame_volume, keep_still, masks, footer)
+    record = Provenance(Settings(catalogue.resolve(features), segmentation, recurrence), frames=framing)
     annotations = Annotations(labels, classes, samples, pixel_size, keep)
     with Executor(workers, client, scheduler) as executor:
         return Run(record, annotations, masks, backend, executor, progress).make(source, output, overwrite)

@@ -15,11 +15,12 @@ import pyarrow.parquet as pq
 
 from gpurqa._core.backends import Backends, Choice
 from gpurqa._core.errors import Status
+from gpurqa.pipeline.frames import FrameSearch, frame_columns
 from gpurqa.pipeline.kept import kept_columns, no_kept_columns
 from gpurqa.pipeline.measure import JOURNAL_SUFFIX, Journal, Measuring, Recipe
 from gpurqa.pipeline.tables import Slice
-from gpurqa.sources import METADATA, Item, OwnOutput, Shard
-from gpurqa.table import KEPT, LEADING, Annotations, Census, Chunk, Provenance, Table, folder, take_census
+from gpurqa.sources import METADATA, FrameShard, Item, OwnOutput, Shard
+from gpurqa.table import LEADING, Annotations, Census, Chunk, Provenance, Table, folder, take_census
 
 log = logging.getLogger("gpurqa")
 
@@ -89,7 +90,7 @@ class PartMaker:
         chunks: Iterable[Chunk]
         if isinstance(part.shard, Slice):
             assert self.classifier
-            kept = [name for name in part.shard.table.schema.names if name.startswith(KEPT)]
+            kept = [column.name for column in part.shard.table.carried]
             chunks = part.shard.table.chunks(
                 [*LEADING.names, *kept, *self.classifier.columns], _SLICE_BATCH_ROWS
             )
@@ -97,14 +98,14 @@ class PartMaker:
             earlier = pq.ParquetFile(part.relabel, page_checksum_verification=True).read(use_threads=False)
             names = set(earlier["id"].to_pylist())
             rows, census = self._describe(
-                part.shard, [item for item in part.shard.items() if item.id in names]
+                part.shard, [item for item in self._items(part.shard) if item.id in names]
             )
             chunks = [{name: earlier[name].combine_chunks() for name in earlier.column_names} | rows]
         else:
             with Journal(self.work / f"{part.key}{JOURNAL_SUFFIX}") as journal:
                 measuring = Measuring(self.recipe, self.backends, journal, any(self.pixel_sizes(part.shard)))
                 rows, census = self._describe(part.shard, list(self._measured(part.shard, measuring)))
-                chunks, examples = [rows | measuring.finish(rows["pixel_size_um"])], measuring.examples
+                chunks, examples = [measuring.finish(rows["pixel_size_um"]) | rows], measuring.examples
 
         statuses: Counter[str] = Counter()
         batches = []
@@ -134,13 +135,19 @@ class PartMaker:
             if size and (not key or size != usual)
         ]
 
+    def _items(self, shard: Shard) -> Iterator[Item]:
+        if not (isinstance(shard, FrameShard) and self.record.frames):
+            return shard.items()
+        segmentation, finds_bit_depth = self.recipe.settings.segmentation, self.recipe.finds_bit_depth
+        return FrameSearch(shard, self.record.frames, segmentation, self.backends, finds_bit_depth).objects()
+
     def _measured(self, shard: Shard, measuring: Measuring) -> Iterator[Item]:
         """Measure a shard's items, and yield those that are objects."""
         wanted: Iterable[bool] = repeat(True)
         if self.only_labelled:
             rows, _ = self._describe(shard, list(shard.items()))
             wanted = pc.coalesce(rows["label"], rows["source_label"]).is_valid().to_pylist()
-        for item, is_wanted in zip(shard.items(), wanted, strict=False):
+        for item, is_wanted in zip(self._items(shard), wanted, strict=False):
             try:
                 measuring.add(item, is_wanted)
             except OwnOutput:
@@ -171,4 +178,5 @@ class PartMaker:
             rows |= step.derive(rows)
         enlargements = pa.array([item.enlargement for item in items], pa.float64())
         rows["pixel_size_um"] = pc.divide(self.annotations.pixel_sizes(rows, shard.samples), enlargements)
-        return rows | kept_columns(items, self.annotations.keep, self.schema), census
+        rows |= kept_columns(items, self.annotations.keep, self.schema)
+        return rows | (frame_columns(items) if isinstance(shard, FrameShard) else {}), census

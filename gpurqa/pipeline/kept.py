@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gpurqa._core.errors import GpurqaError
 from gpurqa.sources import Item, Shard, values
-from gpurqa.table import AS_TEXT, KEPT, Chunk, Table
+from gpurqa.table import AS_TEXT, KEPT, Chunk, Table, carried_fields
 
 _LEADING_ZERO = re.compile(r"0\d")
 
@@ -19,7 +19,7 @@ def kept_fields(
 
     A column is one of numbers if the first shard that fills it has nothing else in it.
     """
-    fields = {each.name: each for table in tables for each in table.schema if each.name.startswith(KEPT)}
+    fields = {each.name: each for table in tables for each in table.carried}
     for shard in shards if wanted else ():
         rows = [item.own for item in shard.items() if item.own]
         for (name, as_text), cells in zip(wanted.items(), zip(*rows, strict=True), strict=False):
@@ -35,7 +35,7 @@ def kept_fields(
 
 def no_kept_columns(rows: int, schema: pa.Schema) -> Chunk:
     """Give the schema's kept columns for rows that have none."""
-    return {each.name: pa.nulls(rows, each.type) for each in schema if each.name.startswith(KEPT)}
+    return {each.name: pa.nulls(rows, each.type) for each in carried_fields(schema)}
 
 
 def kept_columns(items: Sequence[Item], wanted: Iterable[str], schema: pa.Schema) -> Chunk:

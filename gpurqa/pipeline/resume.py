@@ -184,7 +184,7 @@ def claim(path: Path, manifest: layout.Manifest, overwrite: bool) -> Iterator[Ou
 def _check_resumable(folder: Path, old: layout.Manifest, new: layout.Manifest) -> None:
     """Refuse a rerun that measures differently, or that would lose rows, labels, samples or sizes."""
     was, now = old.record, new.record
-    differences = was.differences(now)
+    differences = was.differences(now) + was.framing_differences(now)
     if was.settings and now.settings and was.settings.features != now.settings.features:
         differences.append(
             f"features={was.settings.flat()['features']!r}, not {now.settings.flat()['features']!r}"

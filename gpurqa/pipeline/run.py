@@ -21,13 +21,25 @@ from gpurqa.features import catalogue
 from gpurqa.outline import bits_needed
 from gpurqa.pipeline import resume
 from gpurqa.pipeline.executor import Executor, Task
+from gpurqa.pipeline.frames import frames_searched, vignette_settings, with_water
 from gpurqa.pipeline.job import Classifier, Part, PartMaker, Result, Revision
 from gpurqa.pipeline.kept import kept_fields
 from gpurqa.pipeline.measure import DeeperImage, Recipe
 from gpurqa.pipeline.summary import Progress, ProgressCallback, Summary
 from gpurqa.pipeline.tables import SECONDS_PER_ROW, Slice, slices
-from gpurqa.sources import Listing, Masks, MaskSource, OwnOutput, Sample, Shard, Source, instruments
+from gpurqa.sources import (
+    FrameShard,
+    Listing,
+    Masks,
+    MaskSource,
+    OwnOutput,
+    Sample,
+    Shard,
+    Source,
+    instruments,
+)
 from gpurqa.table import (
+    IN_FRAME,
     PREDICTIONS,
     Annotations,
     Census,
@@ -81,7 +93,8 @@ class Run:
         path = None if output is None else resume.check_destination(output, kind, overwrite)
         backends = Backends(self.backend).check() if self.executor.is_local else Backends(self.backend)
         masks = None if self.masks is None else Masks(self.masks)
-        inputs = _Inputs(images, [self.annotations.join(table) for table in tables], masks, self.annotations)
+        tables = [self.annotations.join(table) for table in tables]
+        inputs = _Inputs(images, tables, masks, self.annotations, bool(self.record.frames))
         shards = inputs.shards()  # The input is listed, up to its first shard, before the output is touched.
         record = replace(
             self.record, masks=self.record.masks or masks is not None, given=self.annotations.given
@@ -133,6 +146,7 @@ class Run:
                 given.with_bit_depth(bit_depth), masks, not self.record.bit_depth, self.keeps_series
             )
             record = replace(record, settings=record.settings and recipe.settings)
+            recipe = replace(recipe, settings=vignette_settings(recipe.settings)) if record.frames else recipe
             schema = PREDICTIONS if self.classifier else feature_schema(catalogue.columns(given.features))
             schema = (
                 schema.append(pa.field("series", pa.list_(pa.float64()))) if self.keeps_series else schema
@@ -206,17 +220,27 @@ class _Inputs:
     """A run's tables, and then its images."""
 
     def __init__(
-        self, images: Source | None, tables: Sequence[Table], masks: Masks | None, annotations: Annotations
+        self,
+        images: Source | None,
+        tables: Sequence[Table],
+        masks: Masks | None,
+        annotations: Annotations,
+        are_frames: bool,
     ) -> None:
         self.tables = tables
         self.listing = (
             None
             if images is None
             else Listing(
-                images, masks.path if masks else None, annotations.names_folder, list(annotations.keep)
+                images,
+                masks.path if masks else None,
+                annotations.names_folder,
+                list(annotations.keep),
+                annotations.sample_of if are_frames else None,
             )
         )
-        self.kept = kept_fields(annotations.keep, self.listing or (), tables)
+        kept = kept_fields(annotations.keep, self.listing or (), tables)
+        self.kept = list(dict.fromkeys([*(IN_FRAME if are_frames else ()), *kept]))
         self.sources: list[str] = []
         """What a rerun must name again."""
 
@@ -242,6 +266,7 @@ class _ResumePlan:
         self._in_memory: dict[str, pa.Table] = {}
         self._samples: dict[tuple[str, str | None], Sample] = {}
         self._census: dict[str, Census] = {}
+        self._frames: Counter[tuple[str, str | None]] = Counter()
         self.statuses: dict[str, dict[str, int]] = {}
         self.progress = Progress()
         if stored:
@@ -285,7 +310,9 @@ class _ResumePlan:
             self.progress.rows,
             parts,
             job.record,
-            tuple(self._samples.values()),
+            tuple(
+                with_water(each, self._frames[key], job.record.frames) for key, each in self._samples.items()
+            ),
             empty,
         )
         table = job.annotations.join_samples(table.with_census(census))
@@ -357,6 +384,8 @@ class _ResumePlan:
 
     def _count(self, part: Part, counts: folder.PartCounts) -> None:
         self.statuses[part.key], self._census[part.key] = counts
+        if isinstance(part.shard, FrameShard):
+            self._frames[part.shard.sample.key] += frames_searched(part.shard, counts.statuses)
         self.progress.statuses.update(counts.statuses)
         self.progress.listed += sum(counts.statuses.values()) - part.shard.count
         self._report(self.progress)

@@ -5,20 +5,24 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole, some
 from gpurqa._core.outputs import PICTURE_SUFFIXES, Kind, PathLike, as_path, check_output
-from gpurqa.outline import Background, Segmentation
-from gpurqa.pipeline import images_only, shape_of
+from gpurqa.detection import Framing, Scene
+from gpurqa.outline import Background, Segmentation, find_shape
+from gpurqa.pipeline import FrameSearch, framing_of, images_only, object_id, shape_of
 from gpurqa.recurrence import Parameters
 from gpurqa.report.contact_sheet import TAIL, contact_sheet, make_cell
 from gpurqa.report.figures import save_picture
+from gpurqa.report.frame_sheet import MAX_FRAMES, FramePanel, frame_sheet, make_panel
 from gpurqa.report.method_figure import method_figure
-from gpurqa.sources import Item, Listing, Masks, MaskSource, OwnOutput, Shard, Source
+from gpurqa.sources import FrameShard, Item, Listing, Masks, MaskSource, OwnOutput, Shard, Source
 
 log = logging.getLogger("gpurqa")
 
@@ -34,6 +38,9 @@ def inspect(
     seed: int = 0,
     overwrite: bool = False,
     masks: MaskSource | None = None,
+    frames: bool = False,
+    min_size: float | None = None,
+    keep_still: bool = False,
     background: Background = "auto",
     threshold: float | None = None,
     footer: int | None = None,
@@ -63,7 +70,9 @@ def inspect(
         The objects on a contact sheet, up to 400, and the seed that draws them.
     overwrite : bool
         Replace an earlier picture.
-    masks, background, threshold, footer, bit_depth, m, tau, eps, ...
+    frames : bool
+        Draw up to four whole frames with their objects. `id` may then name a frame, or one of its objects.
+    min_size, keep_still, masks, background, threshold, footer, bit_depth, m, tau, eps, ...
         As for `extract`.
 
     Returns
@@ -78,10 +87,15 @@ def inspect(
         raise GpurqaError(f"{output}: a picture's name must end in one of {', '.join(PICTURE_SUFFIXES)}")
     path = None if output is None else check_output(output, Kind.REPORT, overwrite)
     given = None if masks is None else Masks(masks)
-    listing = Listing(images_only(source, "inspect"), given.path if given else None)
+    framing = framing_of(frames, min_size, None, keep_still, masks, footer)
+    no_samples = (lambda _: None) if framing else None
+    listing = Listing(images_only(source, "inspect"), given.path if given else None, frames=no_samples)
 
-    chosen = _only_object(listing) if id is None else _find(listing, str(id))
-    if chosen:
+    if framing and id is None:
+        figure = _random_frames(listing, framing, segmentation, min(count, MAX_FRAMES), seed)
+    elif framing:
+        figure = _frame_or_object(listing, framing, segmentation, parameters, str(id))
+    elif chosen := _only_object(listing) if id is None else _find(listing, str(id)):
         shard, name = chosen
         items = shard.items()  # The name keeps the shard's files open until the item is loaded.
         item = next(each for each in items if each.id == name)
@@ -106,6 +120,57 @@ def inspect(
     if path:
         save_picture(figure, path)
     return figure
+
+
+def _random_frames(
+    listing: Listing, framing: Framing, segmentation: Segmentation, count: int, seed: int
+) -> Figure:
+    rng = np.random.default_rng(seed)
+    tickets = ((rng.random(), shard, item.id) for shard in listing for item in shard.items())
+    drawn = sorted(
+        heapq.nsmallest(count, tickets, key=lambda ticket: ticket[0]), key=lambda ticket: ticket[2]
+    )
+    if not drawn:
+        raise GpurqaError("there are no frames in the source")
+    panels = []
+    for _, shard, name in drawn:
+        try:
+            panels.append(make_panel(name, _scene(shard, name, framing, segmentation), framing.min_size))
+        except Unmeasurable as error:
+            log.warning("The frame %r cannot be searched (%s): %s.", name, error.status, error)
+            panels.append(FramePanel(name, error.status))
+    return frame_sheet(panels, object_id(panels[0].name, 0))
+
+
+def _frame_or_object(
+    listing: Listing, framing: Framing, segmentation: Segmentation, parameters: Parameters, wanted: str
+) -> Figure:
+    try:
+        (shard, name), number = _find(listing, wanted), None
+    except GpurqaError:
+        frame, _, digits = wanted.rpartition("_")
+        if not digits.isdecimal():
+            raise
+        (shard, name), number = _find(listing, frame), int(digits)
+    try:
+        scene = _scene(shard, name, framing, segmentation)
+        if number is None:
+            return frame_sheet([make_panel(name, scene, framing.min_size)], object_id(name, 0))
+        if not 0 < number <= len(scene.areas):
+            raise GpurqaError(f"the frame {name!r} has no object with id={wanted!r}")
+        shape = find_shape(scene.vignette(number - 1), replace(segmentation, footer=0))
+    except Unmeasurable as error:
+        raise GpurqaError(f"{wanted!r} cannot be measured ({error.status}): {error}") from None
+    return method_figure(shape, parameters, object_id(name, number - 1))
+
+
+def _scene(shard: Shard, name: str, framing: Framing, segmentation: Segmentation) -> Scene:
+    items = shard.items()  # The name keeps the shard's files open until the item is loaded.
+    frame = next(each for each in items if each.id == name)
+    if not isinstance(shard, FrameShard):
+        frame.load()  # This is a zip that cannot be read, and it raises why.
+    assert isinstance(shard, FrameShard)
+    return FrameSearch(shard, framing, segmentation, Backends("cpu")).scene(frame)
 
 
 def _random_items(listing: Listing, count: int, seed: int) -> tuple[Iterator[Item], int]:

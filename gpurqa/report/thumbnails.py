@@ -10,7 +10,8 @@ import pandas as pd
 from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa._core.errors import GpurqaError
 from gpurqa.outline import as_image, as_picture, eight_bit
-from gpurqa.sources import PixelReader, Source
+from gpurqa.pipeline import ObjectReader
+from gpurqa.sources import Source
 
 THUMBNAIL = 128
 
@@ -49,7 +50,7 @@ def read_thumbnails(
 ) -> tuple[dict[Located, Bytes], str]:
     """Fetch small pictures from `images`, or else from where they were measured. Say why any are missing."""
     found, reason = {}, ""
-    with PixelReader(images) as reader:
+    with ObjectReader(images) as reader:
         for each in sorted(objects, key=lambda each: each[:2]):
             try:
                 found[each] = viewable(reader.read(*each).pixels, THUMBNAIL)

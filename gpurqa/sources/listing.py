@@ -10,9 +10,10 @@ from typing import TypeAlias, cast
 
 from gpurqa._core.errors import GpurqaError, Unmeasurable, counted
 from gpurqa._core.outputs import LITTER, PathLike, as_path
-from gpurqa.sources import crops, ecotaxa, flowcam, ifcb, images, loki, zooprocess
+from gpurqa.sources import crops, ecotaxa, flowcam, ifcb, images, loki, videos, zooprocess
 from gpurqa.sources.decode import is_image
 from gpurqa.sources.folders import Findings, Folder, Format, Place, Refused
+from gpurqa.sources.frames import FRAME_SUFFIXES, SampleOf, Sequences, array_frame_shards
 from gpurqa.sources.images import IMAGE_SUFFIXES
 from gpurqa.sources.shards import Shard
 from gpurqa.sources.stores import DiskTree, Files, Tree, as_text
@@ -35,6 +36,7 @@ FORMATS: tuple[type[Format], ...] = (
 """Every format, in the order in which they may claim a folder's files."""
 _NOTES = (".txt", ".md", ".log", ".json", ".xml", *LITTER)
 """A folder with only such files is empty. Any other file may hold objects that cannot be read."""
+_VIDEOS = "videos, which need `frames=True`"
 _NO_PICTURES = {
     *(*_NOTES, ".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet", ".pdf", ".doc", ".docx", ".html", ".svg"),
     *(".py", ".r", ".m", ".ipynb", ".ini", ".cfg", ".yaml", ".yml", ".toml", ".bak", ".gpurqa", ".model"),
@@ -56,6 +58,8 @@ class Listing:
         Tells the paths that are samples. Among other paths, they may be empty.
     kept_columns
         The instruments' own columns whose cells the items are to have.
+    frames
+        If the images are whole frames, what gives the sample that the user names for a path.
 
     Raises
     ------
@@ -70,7 +74,9 @@ class Listing:
         masks: Path | None = None,
         is_sample: Callable[[str], bool] = lambda _: False,
         kept_columns: Sequence[str] = (),
+        frames: SampleOf | None = None,
     ) -> None:
+        self._frames = frames and partial(Sequences, frames)
         self._is_sample, self._kept_columns = is_sample, kept_columns
         if isinstance(source, str | os.PathLike):
             source = [source]
@@ -90,7 +96,7 @@ class Listing:
 
     def __iter__(self) -> Iterator[Shard]:
         if not self.paths:
-            return images.array_shards(self.arrays)
+            return (array_frame_shards if self._frames else images.array_shards)(self.arrays)
         self.findings = findings = Findings(self._kept_columns)
         (first_name, first), *others = self._listers()
         shards = self._started(first_name, first, findings)
@@ -133,7 +139,14 @@ class Listing:
                 yield from ((_spelt(path), partial(self._list_tree, path)) for path in group)
             else:
                 names = [path.name for path in group]
-                yield _spelt(folder / names[0]), partial(_list_files, folder, names)
+                yield _spelt(folder / names[0]), partial(self._list_loose, folder, names)
+
+    def _list_loose(self, root: Path, names: list[str], findings: Findings) -> Iterator[Shard]:
+        if not self._frames:
+            return _list_files(root, names, findings)
+        tree = DiskTree(root)
+        given = Folder("", Files.of(map(tree.file, names)), [])
+        return self._frames(Place(tree, _spelt(root), findings)).add(given, range(len(names)))
 
     def _list_tree(self, path: Path, findings: Findings) -> Iterator[Shard]:
         return self._walk(Place(open_tree(path), _spelt(path), findings))
@@ -143,7 +156,7 @@ class Listing:
 
         Say at the end whether the tree has any data.
         """
-        formats = [kind(place) for kind in FORMATS]
+        formats: list[Format] = [self._frames(place)] if self._frames else [kind(place) for kind in FORMATS]
         top = place.folder("")
         if isinstance(place.tree, ZipTree) and len(top.folders) == 1 and not top.unclaimed(*IMAGE_SUFFIXES):
             wrapper = place.folder(top.folders[0] + "/")
@@ -184,7 +197,9 @@ class Listing:
 
 def _count_unread(folder: Folder, findings: Findings) -> None:
     for suffix, count in folder.others().items():
-        if suffix not in _NO_PICTURES and suffix not in (*IMAGE_SUFFIXES, ".zip"):
+        if suffix in videos.SUFFIXES:
+            findings.passed_over[_VIDEOS] += count
+        elif suffix not in _NO_PICTURES and suffix not in (*IMAGE_SUFFIXES, ".zip"):
             kind = f"{as_text(suffix)} files" if suffix.startswith(".") else "files with no extension"
             findings.passed_over[f"{kind}, which are not read"] += count
 
@@ -266,7 +281,7 @@ def _readable(paths: list[Path]) -> Iterator[Path]:
 
 
 def _is_known(path: Path) -> bool:
-    if path.suffix.lower() in (*IMAGE_SUFFIXES, *ifcb.SUFFIXES, flowcam.LIST) or ecotaxa.is_table(path.name):
+    if path.suffix.lower() in (*FRAME_SUFFIXES, *ifcb.SUFFIXES, flowcam.LIST) or ecotaxa.is_table(path.name):
         return not path.name.startswith("._")
     return is_tree(path) or is_image(_head(path))
 
@@ -286,6 +301,7 @@ def _list_files(root: Path, names: list[str], findings: Findings) -> Iterator[Sh
     tree = DiskTree(root)
     place = Place(tree, _spelt(root), findings)
     given = Folder("", Files.of(map(tree.file, names)), [])
+    place.pass_over(given, given.unclaimed(*videos.SUFFIXES), _VIDEOS)
     plain = images.Images(place)
     for found in (kind(place) for kind in FORMATS if kind is not images.Images):
         yield from found.visit(given)

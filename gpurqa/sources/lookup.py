@@ -10,10 +10,12 @@ from operator import eq
 from pathlib import Path
 from typing import NamedTuple, Self, cast
 
+from gpurqa._core.arrays import Pixels
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources import crops, flowcam, ifcb, pages
 from gpurqa.sources.decode import Image
-from gpurqa.sources.images import load_image
+from gpurqa.sources.frame_files import Frame, FrameDecoder, split_frame_name
+from gpurqa.sources.images import ARRAYS, load_image
 from gpurqa.sources.listing import Listing, Source, is_tree, open_tree
 from gpurqa.sources.shards import Reader
 from gpurqa.sources.stores import DiskTree, File, FileReader, Files, Store, Tree, as_text, split_shortcut
@@ -99,6 +101,7 @@ class PixelReader(ExitStack):
         self._collages = lru_cache(1)(lambda path: load_image(*self._find(path)))
         self._places: dict[str, list[str]] = {}
         self._open: tuple[Store, FileReader] | None = None
+        self._frames: FrameDecoder | None = None
         self._opened = self.enter_context(ExitStack())
 
     def read(self, source: str, name: str, locator: str | None, pixel_hash: str | None) -> Image:
@@ -118,6 +121,16 @@ class PixelReader(ExitStack):
             fault = Unmeasurable(Status.MISSING, f"the image in {place} has changed since it was measured")
         raise fault
 
+    def read_frame(self, source: str, name: str) -> Pixels:
+        """Give a whole frame. Only the pipeline's `ObjectReader` can find the objects in it."""
+        if source == ARRAYS:
+            return self._read_at(source, name, Reader.ARRAY, name).pixels
+        path, page = split_frame_name(name)
+        reader, file = self._find(posixpath.normpath(f"{source}/{path}"))
+        if self._frames is None:
+            self._frames = self._opened.enter_context(FrameDecoder(reader))
+        return self._frames.decode(Frame(file, page)).pixels
+
     def first_line(self, source: str) -> bytes:
         """Give the first line of a source that is a file, or nothing if it cannot be found."""
         for place in self._candidates(source):
@@ -135,7 +148,8 @@ class PixelReader(ExitStack):
             return self._moved_to or self._arrays
         # What the run was given holds more than a bare table does: the images in a folder beside it.
         paths = [root for root in self._roots if root.exists()]
-        for source in sources:
+        folders_of_files = {path.parent.as_posix() for path in paths if not is_tree(path)}
+        for source in (source for source in sources if source not in folders_of_files):
             try:
                 paths.append(
                     Path(source)
@@ -213,6 +227,7 @@ class PixelReader(ExitStack):
     def _reader(self, store: Store) -> FileReader:
         if self._open is None or self._open[0] != store:
             self._opened.close()
+            self._frames = None
             self._open = store, self._opened.enter_context(store.reader())
         return self._open[1]
 

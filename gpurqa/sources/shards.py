@@ -54,6 +54,7 @@ class Reader(StrEnum):
     ECOTAXA = "ecotaxa"  # the image's path from the folder of its table, and the same
     IFCB = "ifcb"  # x, y, width, height and offset of each region in the bin's .roi file
     FLOWCAM = "flowcam"  # x, y, width and height of the tile, a slash, and the name of its collage
+    FRAME = "frame"  # the frame's path, how it was searched, and the object's number in it
     ARRAY = "array"  # the position in the caller's sequence
 
 

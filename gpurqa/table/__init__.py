@@ -7,6 +7,7 @@ from gpurqa.table.labels import LABELLING, Labelling
 from gpurqa.table.provenance import MEASUREMENT_VERSION, Provenance, Settings, common_provenance
 from gpurqa.table.reading import RowGroups, Table, TableLike, footer_of, is_table, open_table
 from gpurqa.table.schema import (
+    IN_FRAME,
     KEPT,
     LEADING,
     NO_TEXT,
@@ -14,6 +15,7 @@ from gpurqa.table.schema import (
     SIZES,
     Census,
     Chunk,
+    carried_fields,
     feature_schema,
     folder_of,
     mapped,

@@ -199,6 +199,11 @@ class Annotations:
         named = self._named_folder(path)
         return named is not None and named.path == path
 
+    def sample_of(self, path: str) -> Sample | None:
+        """Give the sample that names a file or folder, or else the nearest folder above it."""
+        named = self._named_folder(path) if self.samples else None
+        return named.sample if named else None
+
     def _keys_of(self, sample: Sample) -> list[str]:
         names = [sample.name, *([f"{sample.name}/{sample.size_fraction}"] if sample.size_fraction else [])]
         return [key for key in map(self.samples.find, names) if key is not None]

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from gpurqa._core import VERSION
 from gpurqa._core.errors import GpurqaError
+from gpurqa.detection import Framing
 from gpurqa.features import catalogue
 from gpurqa.outline import Segmentation
 from gpurqa.recurrence import Parameters
@@ -50,6 +51,8 @@ class Provenance:
     gpurqa_version: str = VERSION
     given: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The `labels`, `classes`, `samples` and `pixel_size` that the run was given, as messages name them."""
+    frames: Framing | None = None
+    """How its objects were found, if they come from whole frames. A model takes them like any others."""
 
     @property
     def bit_depth(self) -> int | None:
@@ -64,6 +67,7 @@ class Provenance:
             "measurement_version": self.measurement_version,
             "settings": self.settings and asdict(self.settings) | {"features": list(self.settings.features)},
             "masks": self.masks,
+            "frames": self.frames and asdict(self.frames),
             "labels": "labels" in self.given,
             "given": {option: list(names) for option, names in self.given.items()},
             "step": self.model and dict(self.model),
@@ -83,7 +87,8 @@ class Provenance:
                 settings = Settings(tuple(settings["features"]), *options)
             given = data.get("given", {"labels": ["a file"]} if data["labels"] else {})
             versions = data["measurement_version"], data["gpurqa_version"]
-            return cls(settings, data["step"], data["masks"], *versions, given)
+            frames = Framing(**data["frames"]) if data.get("frames") else None
+            return cls(settings, data["step"], data["masks"], *versions, given, frames)
         except (KeyError, TypeError) as error:
             raise GpurqaError(f"the record of {name} is damaged ({error!r})") from error
 
@@ -93,6 +98,7 @@ class Provenance:
             return None
         defaults = replace(self, settings=Settings(self.settings.features), masks=False)._measuring()
         changed = {name: value for name, value in self._measuring().items() if value != defaults[name]}
+        changed |= self.framing() if self.frames else {}
         return " ".join(
             f"{name}={value!r}" for name, value in {"version": self.measurement_version, **changed}.items()
         )
@@ -107,7 +113,10 @@ class Provenance:
             version, masks = values.pop("version"), values.pop("masks", False)
             names = [each.name for each in fields(Segmentation) if each.name in values]
             segmentation = Segmentation(**{name: values.pop(name) for name in names})
-            return cls(Settings(features, segmentation, Parameters(**values)), None, masks, version)
+            framing = {each.name: values.pop(each.name) for each in fields(Framing) if each.name in values}
+            frames = Framing(**framing) if values.pop("frames", False) else None
+            settings = Settings(features, segmentation, Parameters(**values))
+            return cls(settings, None, masks, version, frames=frames)
         except (KeyError, TypeError, ValueError, SyntaxError) as error:
             raise GpurqaError(
                 f"the settings {text!r:.200} cannot be read by this release of gpurqa"
@@ -125,15 +134,25 @@ class Provenance:
         mine, theirs = self._measuring(), other._measuring()
         if None in (self.bit_depth, other.bit_depth):
             mine.pop("bit_depth", None)
-        shared = [name for name in mine if name in theirs]
-        return [
-            f"{name}={mine[name]!r}, not {theirs[name]!r}" for name in shared if mine[name] != theirs[name]
-        ]
+        return _differences(mine, theirs)
+
+    def framing(self) -> dict[str, object]:
+        """Give the settings for whole frames under the names of their options."""
+        return {"frames": True, **asdict(self.frames)} if self.frames else {"frames": False}
+
+    def framing_differences(self, other: "Provenance") -> list[str]:
+        """Name each way in which two tables' objects were found differently, this one's value first."""
+        return _differences(self.framing(), other.framing())
 
     def _measuring(self) -> dict[str, object]:
         values = self.settings.flat() if self.settings else {}
         values.pop("features", None)
         return {"measurement version": self.measurement_version, "masks": self.masks, **values}
+
+
+def _differences(mine: Mapping[str, object], theirs: Mapping[str, object]) -> list[str]:
+    shared = [name for name in mine if name in theirs]
+    return [f"{name}={mine[name]!r}, not {theirs[name]!r}" for name in shared if mine[name] != theirs[name]]
 
 
 def common_provenance(records: Sequence[Provenance | None], name: str) -> Provenance | None:
@@ -149,6 +168,5 @@ def common_provenance(records: Sequence[Provenance | None], name: str) -> Proven
             )
     if not known or len(known) < len(records):
         return None
-    return Provenance(
-        known[0].settings, None, known[0].masks, known[0].measurement_version, known[0].gpurqa_version
-    )
+    frames = known[0].frames if all(record.frames == known[0].frames for record in known) else None
+    return replace(known[0], model=None, given={}, frames=frames)

@@ -19,7 +19,15 @@ from gpurqa.features import catalogue
 from gpurqa.sources import Sample
 from gpurqa.table import folder, migration
 from gpurqa.table.provenance import Provenance, Settings, common_provenance
-from gpurqa.table.schema import KEPT, PANDAS_ATTRS, PREDICTIONS, Census, Chunk, Derivation, take_census
+from gpurqa.table.schema import (
+    PANDAS_ATTRS,
+    PREDICTIONS,
+    Census,
+    Chunk,
+    Derivation,
+    carried_fields,
+    take_census,
+)
 from gpurqa.table.spreadsheet import read_table_csv
 
 BATCH_ROWS = 16_384
@@ -64,11 +72,13 @@ class Table:
         numeric = (
             each for each in self.schema if pa.types.is_floating(each.type) or pa.types.is_integer(each.type)
         )
-        return [
-            column.name
-            for column in numeric
-            if column.name not in _TYPES and not column.name.startswith(KEPT)
-        ]
+        others = {*_TYPES, *(column.name for column in self.carried)}
+        return [column.name for column in numeric if column.name not in others]
+
+    @property
+    def carried(self) -> list[pa.Field]:
+        """Its objects' places in their frames, and the instrument's own columns."""
+        return carried_fields(self.schema, bool(self.record and self.record.frames))
 
     @property
     def attrs(self) -> dict[str, object]:

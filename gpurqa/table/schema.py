@@ -37,6 +37,14 @@ PREDICTIONS = pa.schema(
 )
 KEPT = "instrument_"
 """Starts the name of each column that is carried through from an instrument. It is no feature."""
+IN_FRAME = pa.schema(
+    [
+        ("frame", pa.string()),
+        *((name, pa.float64()) for name in ("x", "y")),
+        *((f"box_{name}", pa.float64()) for name in ("left", "top", "width", "height")),
+    ]
+)
+"""Where an object was. Only tables of frames have these: a user's own features may be called x and y."""
 NO_TEXT = pa.scalar(None, pa.string())
 PANDAS_ATTRS = b"PANDAS_ATTRS"
 """pandas keeps `DataFrame.attrs` under this key, so they survive `read_parquet` and `to_parquet`."""
@@ -58,6 +66,13 @@ class Derivation(NamedTuple):
 def feature_schema(columns: Iterable[str]) -> pa.Schema:
     """Give the schema of a table with these feature columns."""
     return pa.schema([*LEADING, *((name, pa.float64()) for name in columns)])
+
+
+def carried_fields(schema: pa.Schema, has_frames: bool = False) -> list[pa.Field]:
+    """Give the columns that describe objects in only some tables. They are no features."""
+    in_frame = IN_FRAME if has_frames or set(IN_FRAME.names) <= set(schema.names) else ()
+    kept = (column for column in schema if column.name.startswith(KEPT))
+    return [*(column for column in in_frame if column.name in schema.names), *kept]
 
 
 def with_attrs(schema: pa.Schema, attrs: Mapping[str, object]) -> pa.Schema:

@@ -68,7 +68,7 @@ def read_table_csv(path: Path) -> tuple[pa.Table, dict[str, object]]:
     """Undo `write_table_csv`, giving text back as it was. A spreadsheet or R may have saved it since."""
     types = dict.fromkeys(catalogue.columns(catalogue.SETS), pa.float64())
     types |= dict(zip(PREDICTIONS.names, PREDICTIONS.types, strict=True))
-    types |= dict.fromkeys(("time", *_SOURCE_AS_R_READS_IT), pa.string())
+    types |= dict.fromkeys(("time", "frame", *_SOURCE_AS_R_READS_IT), pa.string())
     try:
         table = read_typed(path.read_bytes(), types, keys=("id", "label"))
         columns = {

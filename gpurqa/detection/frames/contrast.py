@@ -133,7 +133,7 @@ def find_limits(contrast: Array, least_contrast: float | None) -> Limits:
 
     def limit(deviations: float, least: int) -> NDArray[np.uint16]:
         blocks = level + np.maximum(deviations * deviation, WINDOW * least)
-        return cv2.resize(blocks, (width, LIMIT_BANDS)).astype(np.uint16)
+        return np.asarray(cv2.resize(blocks, (width, LIMIT_BANDS)), np.uint16)
 
     return Limits(limit(FAINT_IN_DEVIATIONS, MIN_FAINT), limit(DISTINCT_IN_DEVIATIONS, MIN_DISTINCT))
 
@@ -157,7 +157,9 @@ def threshold(contrast: Array, limits: Limits, backend: Backend) -> Array:
 
 
 @jit
-def _threshold(contrast: Bytes, faint: NDArray[np.uint16], distinct: NDArray[np.uint16], marks: Bytes) -> None:
+def _threshold(
+    contrast: Bytes, faint: NDArray[np.uint16], distinct: NDArray[np.uint16], marks: Bytes
+) -> None:
     height, width = contrast.shape
     tall = np.empty(width + 2, np.uint16)
     for y in range(height):

@@ -1,10 +1,11 @@
 """One frame's way from pixels to objects, each with a clean picture of its own."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
+from typing import TypeAlias
 from zlib import crc32
 
 import cv2
@@ -27,6 +28,9 @@ MAX_STILL_PIXELS = 50_000_000
 """Larger frames are scans, each of which stands alone: several would not fit in memory."""
 TRIAL_PIXELS = 2048 * 2048
 
+_Kind: TypeAlias = tuple[tuple[int, ...], bool]
+"""Frames are compared if they have one shape, and are all or none of a dark field."""
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -44,18 +48,6 @@ class Framing:
                 raise GpurqaError(f"`{name}=` must be a positive number of {unit}, not {value!r}")
             object.__setattr__(self, name, float(value))
         object.__setattr__(self, "keep_still", bool(self.keep_still))
-
-    @classmethod
-    def of(
-        cls, frames: bool, min_size: float | None, frame_volume: float | None, keep_still: bool
-    ) -> "Framing | None":
-        """Check the options of a command. None means that its images are no frames."""
-        if frames:
-            return cls(MIN_SIZE if min_size is None else min_size, frame_volume, keep_still)
-        options = {"min_size=": min_size, "frame_volume=": frame_volume, "keep_still=True": keep_still or None}
-        if given := [name for name, value in options.items() if value is not None]:
-            raise GpurqaError(f"`{given[0]}` is for whole frames, so it needs `frames=True`")
-        return None
 
 
 @dataclass(frozen=True)
@@ -85,33 +77,30 @@ class Scene:
 
 
 class Finder:
-    """Finds the objects in the frames of one sequence.
+    """Finds the objects in the frames of one sequence. A `threshold` is a grey value of the vignettes."""
 
-    Parameters
-    ----------
-    segmentation
-        Its `threshold` is a grey value of the evenly lit frame, in 8 bits.
-    references
-        Frames from along the sequence. What they share is still, and no object.
-    """
-
-    def __init__(
-        self, segmentation: Segmentation, backends: Backends, references: Iterable[Pixels] = ()
-    ) -> None:
+    def __init__(self, segmentation: Segmentation, backends: Backends) -> None:
         self._segmentation, self._backends = segmentation, backends
+        self._references: dict[_Kind, dict[int, Bytes]] = {}
+        self._stills: dict[_Kind, Bytes] = {}
+
+    def add_reference(self, pixels: Pixels) -> bool:
+        """Take a frame from along the sequence, and say whether it was small enough."""
+        if pixels.shape[0] * pixels.shape[1] > MAX_STILL_PIXELS:
+            return False
+        _, grey, lighting = self._look(pixels)
+        contrast = self._backends.run(FINDING, partial(_contrast_on_host, grey, lighting))
         # Copies of one frame say nothing of what moves, so they count once.
-        alike: dict[tuple[tuple[int, ...], bool], dict[int, Bytes]] = {}
-        for pixels in references:
-            if pixels.shape[0] * pixels.shape[1] > MAX_STILL_PIXELS:
-                break
-            _, grey, lighting = self._look(pixels)
-            contrast = backends.run(FINDING, partial(_contrast_on_host, grey, lighting))
-            alike.setdefault((grey.shape, lighting.is_dark_field), {})[crc32(grey.data)] = contrast
-        self._stills = {
-            kind: steps.still_contrast(list(contrasts.values()))
-            for kind, contrasts in alike.items()
-            if len(contrasts) >= steps.MIN_STILL_FRAMES
-        }
+        self._references.setdefault((grey.shape, lighting.is_dark_field), {})[_digest(grey)] = contrast
+        return True
+
+    def learn_still(self) -> bool:
+        """From now on, take what the references share for no object. Say whether there were enough."""
+        while self._references:
+            kind, contrasts = self._references.popitem()
+            if len(contrasts) >= steps.MIN_STILL_FRAMES:
+                self._stills[kind] = steps.still_contrast(list(contrasts.values()))
+        return bool(self._stills)
 
     def find(self, pixels: Pixels) -> Scene:
         """Find the objects of a frame, or raise `Unmeasurable`."""
@@ -128,6 +117,10 @@ class Finder:
         pixels = as_eight_bit(pixels, self._segmentation.bit_depth)
         grey: Pixels = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         return pixels, grey, estimate_lighting(grey, self._segmentation.background)
+
+
+def _digest(array: Pixels) -> int:
+    return crc32(array.data)
 
 
 def _on(backend: Backend, array: Bytes) -> Array:
@@ -159,7 +152,7 @@ def _example(pixels: int) -> Callable[[Backend], Floats]:
 
     def work(backend: Backend) -> Floats:
         runs = _find_pieces(grey, lighting, None, None, backend)
-        return np.array([crc32(column.data) for column in runs], np.float64)
+        return np.array([_digest(column) for column in runs], np.float64)
 
     return work
 

@@ -202,12 +202,12 @@ def _join(links: Integers, has_body: Flags) -> Integers:
 
 
 def _enclosing(groups: Grouped, has_fragment: Flags) -> Integers:
-    """Give the outermost group that encloses each. A wall of fragments may have gaps as wide as their reach."""
+    """Give the outermost group that encloses each. A wall of fragments may have gaps."""
     left, top, right, bottom = groups.regions[:4]
     outer = np.arange(len(left), dtype=np.int32)
     # Groups are in order of their tops, so those within a group's rows follow it.
     ends = np.searchsorted(top, bottom)
-    for number in np.flatnonzero(_holds_another(groups.regions, ends)):
+    for number in np.flatnonzero(_holds_another(groups.regions, ends)).tolist():
         later = np.arange(number + 1, ends[number])
         within = later[
             (left[later] > left[number]) & (right[later] < right[number]) & (bottom[later] < bottom[number])
@@ -239,7 +239,7 @@ def _filled(mask: Pixels, has_gaps: bool) -> tuple[Pixels, int]:
         mask = cv2.dilate(mask, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step]
     reach = int(_reach(min(mask.shape) / 2)) if has_gaps else 0
     square, margin = np.ones((reach | 1, reach | 1), np.uint8), reach + 1
-    walls = cv2.dilate(cv2.copyMakeBorder(mask, *[margin] * 4, cv2.BORDER_CONSTANT), square)
+    walls = cv2.dilate(cv2.copyMakeBorder(mask, margin, margin, margin, margin, cv2.BORDER_CONSTANT), square)
     cv2.floodFill(walls, None, (0, 0), (1,))
     holes = cv2.dilate(1 - walls, square)
     return holes[margin:-margin, margin:-margin], step

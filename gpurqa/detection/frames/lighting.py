@@ -132,7 +132,7 @@ def _clear_cells(logarithms: Singles) -> Flags:
 
 
 def _is_gradual(logarithms: Singles) -> Flags:
-    """Mark the steps to the right that the slope round them explains, or a band of the frame's full height."""
+    """Mark the steps to the right that the slope round them explains, or a band of full height."""
     steps = np.ascontiguousarray(np.diff(logarithms))
     departures = steps - cv2.medianBlur(steps, 5)
     beside_bands = departures - np.sort(departures, axis=0)[len(steps) // 2]
@@ -151,7 +151,7 @@ def _polynomial_through(values: Singles, is_known: Flags) -> Singles:
 
 
 def _is_dark_field(residuals: Singles, level: float) -> bool:
-    """Weigh what is brighter than the background against what is darker, and the room that there is for it."""
+    """Weigh what is brighter than the background against what is darker, and the room for each."""
     limit = max(MIN_OUTLIER, OUTLIER_IN_USUAL_RESIDUALS * _middle(np.abs(residuals[::4, ::4])))
     brighter, darker = (np.count_nonzero(side > limit) + 1 for side in (residuals, -residuals))
     return bool(brighter * (WHITE - level) ** 4 > darker * level**4)

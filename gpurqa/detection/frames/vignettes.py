@@ -24,7 +24,7 @@ def as_eight_bit(pixels: Pixels, bit_depth: int | None) -> Bytes:
     if pixels.ndim == 3:
         pixels = pixels[..., :3] if pixels.shape[2] > 2 else pixels[..., 0]
     if pixels.dtype == np.uint8:
-        return np.require(pixels, requirements="CW")
+        return np.require(pixels, requirements=["C", "W"])
     reduced = np.empty(pixels.shape, np.uint8)
     # Channels lie side by side, so that each is converted as grey is.
     wide, reduced_wide = pixels.reshape(len(pixels), -1), reduced.reshape(len(pixels), -1)
