@@ -13,7 +13,7 @@ import pyarrow as pa
 from gpurqa._core.arrays import Pixels
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, counted
-from gpurqa.detection import Finder, Framing, Scene
+from gpurqa.detection import Finder, Framing, SearchedFrame
 from gpurqa.outline import Segmentation, bits_needed
 from gpurqa.pipeline.measure import DeeperImage
 from gpurqa.sources import FrameShard, Image, Item, PixelReader, Reader, Sample, Source
@@ -89,17 +89,18 @@ class FrameSearch:
         frames = ((posixpath.basename(item.id), partial(self._pixels, item)) for item in references)
         self._finder, self._references = _finder(segmentation, backends, frames)
 
-    def scene(self, frame: Item) -> Scene:
+    def scene(self, frame: Item) -> SearchedFrame:
         """Find a frame's objects, or raise `Unmeasurable`."""
         return self._finder.find(self._pixels(frame))
 
     def objects(self) -> Iterator[Item]:
-        """Yield the objects of every frame. A frame that fails is one item, in no sample."""
+        """Yield the objects of every frame. A frame that fails is one item, in a sample with no water."""
         for frame in self._shard.items():
             try:
                 held = [self.scene(frame)]
             except Unmeasurable as fault:
-                yield Item(frame.id, partial(_fail, fault.status, fault.reason), None, {"frame": frame.id})
+                metadata = {"frame": frame.id, "sample": f"{self._shard.sample.name} (frames not searched)"}
+                yield Item(frame.id, partial(_fail, fault.status, fault.reason), None, metadata)
                 continue
             except MemoryError:
                 raise GpurqaError(
@@ -108,7 +109,7 @@ class FrameSearch:
             yield from self._objects_of(frame, held)
             held.clear()  # The items outlive their frame, and must not keep its pixels.
 
-    def _objects_of(self, frame: Item, held: list[Scene]) -> Iterator[Item]:
+    def _objects_of(self, frame: Item, held: list[SearchedFrame]) -> Iterator[Item]:
         locator = FrameLocator(frame.id, self._references, self._segmentation).to_text()
         for index in held[0].at_least(self._min_size):
             regions, (left, top, right, bottom) = held[0].objects.regions, held[0].objects.box(index)
@@ -147,7 +148,7 @@ def vignette_settings(settings: Settings) -> Settings:
     return replace(settings, segmentation=replace(settings.segmentation, footer=0))
 
 
-def _vignette(held: list[Scene], index: int) -> Image:
+def _vignette(held: list[SearchedFrame], index: int) -> Image:
     return Image(held[0].vignette(index))
 
 
@@ -182,7 +183,7 @@ class ObjectReader(PixelReader):
     def __init__(self, elsewhere: Source | None = None, roots: Sequence[str] = ()) -> None:
         super().__init__(elsewhere, roots)
         self._finders = lru_cache(1)(self._make_finder)
-        self._scene: tuple[tuple[str, FrameLocator], Scene] | None = None
+        self._scene: tuple[tuple[str, FrameLocator], SearchedFrame] | None = None
 
     def _read_at(self, source: str, name: str, kind: str, place: str) -> Image:
         if kind != Reader.FRAME:

@@ -11,7 +11,7 @@ from matplotlib.patches import Rectangle
 
 from gpurqa._core.arrays import Pixels
 from gpurqa._core.errors import counted
-from gpurqa.detection import Scene
+from gpurqa.detection import SearchedFrame
 from gpurqa.report.figures import COLOURS, INK, new_figure, short
 
 MAX_FRAMES = 4
@@ -36,7 +36,7 @@ class FramePanel:
     """Each object's number, its box and whether it is cut, the largest first."""
 
 
-def make_panel(name: str, scene: Scene, min_size: float) -> FramePanel:
+def make_panel(name: str, scene: SearchedFrame, min_size: float) -> FramePanel:
     """Keep only what is drawn of a frame."""
     height, width = scene.pixels.shape[:2]
     scale = min(_SIDE / max(height, width), 1)

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole, some
 from gpurqa._core.outputs import PICTURE_SUFFIXES, Kind, PathLike, as_path, check_output
-from gpurqa.detection import Framing, Scene
+from gpurqa.detection import Framing, SearchedFrame
 from gpurqa.outline import Background, Segmentation, find_shape
 from gpurqa.pipeline import FrameSearch, framing_of, images_only, object_id, shape_of
 from gpurqa.recurrence import Parameters
@@ -164,7 +164,7 @@ def _frame_or_object(
     return method_figure(shape, parameters, object_id(name, number - 1))
 
 
-def _scene(shard: Shard, name: str, framing: Framing, segmentation: Segmentation) -> Scene:
+def _scene(shard: Shard, name: str, framing: Framing, segmentation: Segmentation) -> SearchedFrame:
     items = shard.items()  # The name keeps the shard's files open until the item is loaded.
     frame = next(each for each in items if each.id == name)
     if not isinstance(shard, FrameShard):

@@ -13,6 +13,8 @@ from gpurqa._core.errors import Status, Unmeasurable
 SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts")
 MAX_SKIPPED = 32
 """Decoding this many frames in order costs about what a jump does."""
+MAX_ROUNDING = 3
+"""The channels of a grey video may come out of its codec this far apart."""
 _PACKETS_ONLY = (cv2.CAP_PROP_FORMAT, -1)
 
 
@@ -36,7 +38,7 @@ class Video(ExitStack):
         self._rewind()
 
     def read(self, index: int) -> Pixels:
-        """Decode a frame as RGB. The first is 0."""
+        """Decode a frame as grey or RGB. The first is 0."""
         is_far = not self._next <= index <= self._next + MAX_SKIPPED
         if is_far and not self._jump_before(index):
             self._rewind()
@@ -45,7 +47,9 @@ class Video(ExitStack):
         is_decoded, pixels = self._capture.retrieve() if is_there else (False, None)
         if not is_decoded or pixels is None:
             raise Unmeasurable(Status.DAMAGED, f"frame {index + 1} of the video cannot be decoded")
-        return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+        grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+        tint = cv2.norm(pixels, cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR), cv2.NORM_INF)
+        return grey if tint <= MAX_ROUNDING else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
     def _jump_before(self, index: int) -> bool:
         """Go to a frame by the clock, and say if that worked: it does not where the frame rate varies."""

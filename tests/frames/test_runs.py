@@ -108,8 +108,8 @@ def test_empty_frames_keep_their_water_and_damaged_ones_do_not(tmp_path, model):
     assert table.loc[table["status"] != "ok", "frame"].tolist() == ["full/004b.png"]
     gpurqa.export(table, tmp_path / "counts.csv")
     counts = pd.read_csv(tmp_path / "counts.csv")
-    print(counts.to_string())
-    assert counts.groupby("sample")["litres"].first().to_dict() == {"empty": 0.75, "full": 2}
+    assert counts.groupby("sample")["volume_l"].first().dropna().to_dict() == {"empty": 0.75, "full": 2}
+    assert counts.groupby("sample")["per_litre"].sum()["full"] == pytest.approx(OBJECTS / 2)
 
 
 def test_samples_may_name_a_scan_or_a_folder_above_the_frames(tmp_path):
@@ -182,7 +182,7 @@ def test_a_video_gives_the_same_frames_in_any_order(tmp_path, suffix, codec):
 
 def test_bad_files_are_rows_and_a_frame_past_the_limit_is_refused(tmp_path, monkeypatch):
     for name in "broken.mp4", "broken.tif", "empty.avi", "empty.tif":
-        (tmp_path / name).write_bytes(b"II*\0 nothing" * name.startswith("broken"))
+        (tmp_path / name).write_bytes({"broken.mp4": b"nothing", "broken.tif": b"II*\0 nothing"}.get(name, b""))
     write_frames(tmp_path, FRAMES[:1])
     monkeypatch.setattr(frame_files, "MAX_FRAME_PIXELS", 1000)
     statuses = extract(tmp_path)["status"].tolist()

@@ -1,3 +1,3 @@
 """Finding the organisms in a whole frame: lighting, then contrast, then pieces, then objects."""
 
-from gpurqa.detection.frames.finder import FINDING, Finder, Framing, Scene
+from gpurqa.detection.frames.finder import FINDING, Finder, Framing, SearchedFrame

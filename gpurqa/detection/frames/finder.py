@@ -51,7 +51,7 @@ class Framing:
 
 
 @dataclass(frozen=True)
-class Scene:
+class SearchedFrame:
     """A frame and its objects of every size, numbered in reading order."""
 
     pixels: Bytes
@@ -102,7 +102,7 @@ class Finder:
                 self._stills[kind] = steps.still_contrast(list(contrasts.values()))
         return bool(self._stills)
 
-    def find(self, pixels: Pixels) -> Scene:
+    def find(self, pixels: Pixels) -> SearchedFrame:
         """Find the objects of a frame, or raise `Unmeasurable`."""
         pixels, grey, lighting = self._look(pixels)
         least = self._segmentation.threshold
@@ -111,7 +111,7 @@ class Finder:
         still = self._stills.get((grey.shape, lighting.is_dark_field))
         runs = self._backends.run(FINDING, partial(_find_pieces, grey, lighting, still, least))
         objects = group_pieces(runs, *grey.shape)
-        return Scene(pixels, lighting, objects, true_areas(grey, lighting, objects))
+        return SearchedFrame(pixels, lighting, objects, true_areas(grey, lighting, objects))
 
     def _look(self, pixels: Pixels) -> tuple[Bytes, Bytes, Lighting]:
         pixels = as_eight_bit(pixels, self._segmentation.bit_depth)
