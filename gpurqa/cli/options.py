@@ -68,7 +68,7 @@ Frames = Annotated[
     bool, _option(_FRAMES, "Each image, TIFF page or video frame is a scene of many organisms.", "--frames")
 ]
 MinSize = Annotated[
-    float | None, _option(_FRAMES, "The least equivalent diameter, in pixels. By default, 6.")
+    float | None, _option(_FRAMES, "The least equivalent diameter, in pixels. By default, 8.")
 ]
 FrameVolume = Annotated[float | None, _option(_FRAMES, "The water that one frame shows, in ml.")]
 KeepStill = Annotated[bool, _option(_FRAMES, "Keep what does not move in a sequence.", "--keep-still")]

@@ -72,7 +72,7 @@ def extract(
     frames : bool
         Take each image, TIFF page or video frame for a scene of many organisms, and give a row for each.
     min_size : float, optional
-        The least object in a frame, as the diameter in pixels of a disc of its area. By default, 6.
+        The least object in a frame, as the diameter in pixels of a disc of its area. By default, 8.
     frame_volume : float, optional
         The millilitres of water that one frame shows. A sample has that of all its frames, even empty ones.
     keep_still : bool

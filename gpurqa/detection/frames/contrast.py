@@ -24,6 +24,8 @@ MIN_FAINT, MIN_DISTINCT = 9, 20
 """In 255ths: the contrast that any part of an object has, and that which some part of it has."""
 FAINT_IN_DEVIATIONS, DISTINCT_IN_DEVIATIONS = 3.0, 7.0
 """The same two, in standard deviations of the noise, where that is more."""
+FRINGE = 3
+"""A pixel this many times fainter than its window, where that is distinct, only lies beside an object."""
 NOISE_BLOCKS, SAMPLES_ACROSS_BLOCK = 8, 13
 LIMIT_BANDS = 32
 BAND_PIXELS = 1 << 24
@@ -36,8 +38,8 @@ _ROUNDED_CLEAR, _BLACK = np.float32(CLEAR + 0.5), np.float32(0)
 class Limits(NamedTuple):
     """The two thresholds on a window's sum, for each of `LIMIT_BANDS` bands of rows and each column."""
 
-    faint: NDArray[np.uint16]
-    distinct: NDArray[np.uint16]
+    faint: NDArray[np.int16]
+    distinct: NDArray[np.int16]
 
 
 def contrast_of(value: Array, light: Array, is_dark_field: bool) -> Array:
@@ -114,7 +116,7 @@ def find_limits(contrast: Array, least_contrast: float | None) -> Limits:
     """Set the thresholds from the noise in each part of the frame, unless the user has given one."""
     xp, (height, width) = namespace(contrast), contrast.shape
     if least_contrast is not None:
-        given = np.full((LIMIT_BANDS, width), WINDOW * (CLEAR + least_contrast), np.uint16)
+        given = np.full((LIMIT_BANDS, width), WINDOW * (CLEAR + least_contrast), np.int16)
         return Limits(given, given)
     count = NOISE_BLOCKS * SAMPLES_ACROSS_BLOCK
     rows, columns = (
@@ -131,11 +133,20 @@ def find_limits(contrast: Array, least_contrast: float | None) -> Limits:
     level[is_covered] = WINDOW * CLEAR
     deviation, level = cv2.medianBlur(deviation, 3), cv2.medianBlur(level, 3)
 
-    def limit(deviations: float, least: int) -> NDArray[np.uint16]:
+    def limit(deviations: float, least: int) -> NDArray[np.int16]:
         blocks = level + np.maximum(deviations * deviation, WINDOW * least)
-        return np.asarray(cv2.resize(blocks, (width, LIMIT_BANDS)), np.uint16)
+        return np.asarray(cv2.resize(blocks, (width, LIMIT_BANDS)), np.int16)
 
     return Limits(limit(FAINT_IN_DEVIATIONS, MIN_FAINT), limit(DISTINCT_IN_DEVIATIONS, MIN_DISTINCT))
+
+
+def mark_of(value: Array, window: Array, faint: Array, distinct: Array) -> tuple[Array, Array]:
+    """Say whether a pixel belongs to an object, and whether it is a distinct part of one."""
+    is_fringe = (window > distinct) & (FRINGE * WINDOW * (value - CLEAR) < window - WINDOW * CLEAR)
+    return (window > faint) & ~is_fringe, (window > distinct) & ~is_fringe
+
+
+_mark_of = inner(mark_of)
 
 
 def threshold(contrast: Array, limits: Limits, backend: Backend) -> Array:
@@ -147,27 +158,29 @@ def threshold(contrast: Array, limits: Limits, backend: Backend) -> Array:
         return marks
     faint, distinct = map(xp.asarray, limits)
     for rows in bands(height, width):
-        padded = contrast[xp.arange(rows.start - 1, rows.stop + 1).clip(0, height - 1)].astype(np.uint16)
+        padded = contrast[xp.arange(rows.start - 1, rows.stop + 1).clip(0, height - 1)].astype(np.int16)
         tall = padded[:-2] + padded[1:-1] + padded[2:]
         tall = xp.concatenate([tall[:, :1], tall, tall[:, -1:]], axis=1)
         sums = tall[:, :-2] + tall[:, 1:-1] + tall[:, 2:]
         band = xp.arange(rows.start, rows.stop) * LIMIT_BANDS // height
-        marks[rows] = (sums > faint[band]).astype(np.uint8) + (sums > distinct[band])
+        is_marked, is_distinct = mark_of(padded[1:-1], sums, faint[band], distinct[band])
+        marks[rows] = is_marked.astype(np.uint8) + is_distinct
     return marks
 
 
 @jit
 def _threshold(
-    contrast: Bytes, faint: NDArray[np.uint16], distinct: NDArray[np.uint16], marks: Bytes
+    contrast: Bytes, faint: NDArray[np.int16], distinct: NDArray[np.int16], marks: Bytes
 ) -> None:
     height, width = contrast.shape
-    tall = np.empty(width + 2, np.uint16)
+    tall = np.empty(width + 2, np.int16)
     for y in range(height):
         upper, middle, lower = contrast[max(y - 1, 0)], contrast[y], contrast[min(y + 1, height - 1)]
         for x in range(width):
-            tall[x + 1] = np.uint16(upper[x]) + middle[x] + lower[x]
+            tall[x + 1] = np.int16(upper[x]) + middle[x] + lower[x]
         tall[0], tall[width + 1] = tall[1], tall[width]
         low, high, row = faint[y * LIMIT_BANDS // height], distinct[y * LIMIT_BANDS // height], marks[y]
         for x in range(width):
-            total = np.uint16(tall[x] + tall[x + 1] + tall[x + 2])
-            row[x] = np.uint8(total > low[x]) + np.uint8(total > high[x])
+            total = np.int16(tall[x] + tall[x + 1] + tall[x + 2])
+            is_marked, is_distinct = _mark_of(np.int16(middle[x]), total, low[x], high[x])
+            row[x] = np.uint8(is_marked) + np.uint8(is_distinct)

@@ -23,7 +23,7 @@ from gpurqa.detection.frames.lighting import WHITE, Lighting, estimate_lighting
 from gpurqa.detection.frames.vignettes import as_eight_bit, cut_vignette, true_areas
 from gpurqa.outline import Segmentation
 
-MIN_SIZE = 6.0
+MIN_SIZE = 8.0
 MAX_STILL_PIXELS = 50_000_000
 """Larger frames are scans, each of which stands alone: several would not fit in memory."""
 TRIAL_PIXELS = 2048 * 2048

@@ -15,13 +15,19 @@ from gpurqa.detection.frames.labelling import Integers, RunTable, root_of
 
 MIN_FAINT_AREA = 16
 """A piece with no distinct pixel is noise unless it has this many pixels."""
-MIN_BODY_AREA = 80
-DENSE = 70
+MIN_BODY_AREA = 100
+DENSE = 80
 """The mean contrast of a dense piece, in 255ths."""
-PLUMP_FILL, PLUMP_WIDTH = 0.9, 0.3
+PLUMP_FILL, PLUMP_WIDTH = 0.75, 0.3
 """A plump piece fills this much of the ellipse of its moments, and has this much width for its length."""
-MAX_REACH, MIN_REACH, REACH_PER_LENGTH = 16, 3, 0.2
-"""The gap in pixels that a fragment bridges grows with the length of the two pieces."""
+MIN_REACH, REACH_PER_LENGTH, LONG_REACH = 3, 0.2, 16
+"""The gap in pixels that a fragment bridges grows with the length of the two pieces, between these limits."""
+TRANSLUCENT, MAX_STRETCH = 40, 2
+"""That holds at this mean contrast. A fainter fragment fades out over longer stretches, and reaches up to so
+many times as far. A darker one reaches less far."""
+MAX_REACH = LONG_REACH * MAX_STRETCH
+BODY_REACH = 0.5
+"""A body has an outline of its own, and takes in only the fragments within this share of their reach."""
 SURROUND_SPAN = 0.95
 """What spans this much of the frame both ways is the rim of a dish or of the field of view."""
 MAX_ENCLOSING_SIDE = 2048
@@ -82,7 +88,7 @@ def group_pieces(runs: RunTable, height: int, width: int) -> Grouped:
     pieces = Regions(*(each[takes_part] for each in pieces))
 
     is_body = _is_body(pieces)
-    parents = _join(_links(runs, owner, pieces), is_body.copy())
+    parents = _join(_links(runs, owner, pieces, is_body), is_body.copy())
     has_fragment = np.bincount(parents, ~is_body, len(parents)) > 0
     roots, group = np.unique(parents, return_inverse=True)
     owner = group.astype(np.int32)[owner]
@@ -139,7 +145,7 @@ def _is_body(pieces: Regions) -> Flags:
     return (pieces.area >= MIN_BODY_AREA) & (pieces.distinct > 0) & (is_dense | is_plump)
 
 
-def _links(runs: RunTable, owner: Integers, pieces: Regions) -> Integers:
+def _links(runs: RunTable, owner: Integers, pieces: Regions, is_body: Flags) -> Integers:
     """List the pairs of pieces that are within reach of each other, the nearest first."""
     gaps = np.empty((len(owner), 3), np.int32)
     if (count := _find_gaps(runs, owner, gaps)) > len(gaps):
@@ -147,12 +153,16 @@ def _links(runs: RunTable, owner: Integers, pieces: Regions) -> Integers:
         _find_gaps(runs, owner, gaps)
     squared_gap, one, other = gaps[:count].T
     length = np.hypot(pieces.right - pieces.left, pieces.bottom - pieces.top)
-    within = np.flatnonzero(squared_gap <= _reach(np.sqrt(length[one] * length[other])) ** 2)
+    smaller = np.where(pieces.area[one] < pieces.area[other], one, other)
+    faintness = TRANSLUCENT * pieces.area[smaller] / np.maximum(pieces.contrast[smaller], 1)
+    reach = _reach(np.sqrt(length[one] * length[other])) * faintness.clip(1 / MAX_STRETCH, MAX_STRETCH)
+    reach[is_body[one] | is_body[other]] *= BODY_REACH
+    within = np.flatnonzero(squared_gap <= reach**2)
     return gaps[within[np.argsort(squared_gap[within], kind="stable")], 1:]
 
 
 def _reach(length: Floats | float) -> Floats:
-    return np.asarray(np.minimum(MIN_REACH + REACH_PER_LENGTH * length, MAX_REACH))
+    return np.asarray(np.minimum(MIN_REACH + REACH_PER_LENGTH * length, LONG_REACH))
 
 
 @jit

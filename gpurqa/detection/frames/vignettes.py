@@ -13,8 +13,10 @@ from gpurqa.outline import as_image, as_picture, bits_needed
 
 MARGIN = 8
 """The pixels of background round an object, where the frame has them."""
-EDGE_SHARE = 0.25
+EDGE_SHARE = 0.2
 """A pixel counts towards an object's area if it has this much of the object's mean contrast."""
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 _light_of, _contrast_of = inner(light_of), inner(contrast_of)
 
@@ -48,18 +50,32 @@ def cut_vignette(pixels: Bytes, lighting: Lighting, objects: Grouped, number: in
     mask = objects.mask(number, left, top, right, bottom)
     vignette = np.empty((*mask.shape, *pixels.shape[2:]), np.uint8)
     channels, cut = pixels.reshape(height, width, -1), vignette.reshape(*mask.shape, -1)
-    _even_out(channels, *lighting, _tints(pixels, left, top, mask), left, top, mask, cut)
+    _even_out(channels, *lighting, left, top, mask, cut)
     return vignette
 
 
-def _tints(pixels: Bytes, left: int, top: int, mask: Bytes) -> Singles:
+@inner
+def _tints(box: Bytes) -> Singles:
     """Give each channel of the background round an object, over its grey value."""
-    if pixels.ndim == 2:
+    height, width, channels = box.shape
+    if channels == 1:
         return np.ones(1, np.float32)
-    box = pixels[top : top + len(mask), left : left + mask.shape[1]]
-    border = np.concatenate([box[0], box[-1], box[:, 0], box[:, -1]])
-    colour = np.sort(border.astype(np.float32), axis=0)[None, None, len(border) // 2] + 1
-    return np.asarray(colour.ravel() / cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY).item())
+    counts = np.zeros((channels, 256), np.int32)
+    for y in range(height):
+        for x in range(0, width, 1 if y in (0, height - 1) else max(width - 1, 1)):
+            for channel in range(channels):
+                counts[channel, box[y, x, channel]] += 1
+    medians, grey = np.zeros(channels, np.float32), np.float32(0)
+    for channel in range(channels):
+        to_pass, level = counts[channel].sum() // 2, 0
+        while to_pass >= 0:
+            to_pass -= counts[channel, level]
+            level += 1
+        medians[channel] = level  # This is one above the median, so that black has a tint too.
+        grey += _LUMA[channel] * medians[channel]
+    for channel in range(channels):
+        medians[channel] /= grey
+    return medians
 
 
 @jit
@@ -70,12 +86,12 @@ def _even_out(
     weights: Singles,
     gains: Singles,
     is_dark_field: bool,
-    tints: Singles,
     left: int,
     top: int,
     mask: Bytes,
     vignette: Bytes,
 ) -> None:
+    tints = _tints(channels[top : top + len(mask), left : left + mask.shape[1]])
     vignette.fill(0 if is_dark_field else 255)
     for row in range(len(mask)):
         y = top + row
