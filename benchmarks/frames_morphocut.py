@@ -11,6 +11,7 @@ import time
 
 import cv2
 import numpy as np
+import skimage.measure._regionprops  # noqa: F401 (MorphoCut uses it, and scikit-image no longer loads it)
 from morphocut import Call, Pipeline
 from morphocut.image import FindRegions, ThresholdConst
 from morphocut.stream import Unpack
