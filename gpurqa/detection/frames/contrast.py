@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gpurqa._core.arrays import Array, Bytes, Indices, Pixels, namespace, to_host
 from gpurqa._core.backends import Backend
 from gpurqa._core.jit import inner, jit
-from gpurqa.detection.frames.lighting import WHITE, Lighting, Singles, light_of, sorted_blocks, spread
+from gpurqa.detection.frames.lighting import WHITE, Lighting, Singles, light_of_pixel, sorted_blocks, spread
 
 CLEAR = 32
 """The background's value in a contrast image. Noise needs room below it."""
@@ -32,6 +32,7 @@ BAND_PIXELS = 1 << 24
 """Array code takes this many pixels at a time, which bounds its temporary arrays."""
 MIN_STILL_FRAMES = 3
 _MIN_LIGHT = np.float32(8)  # Dividing by less would make objects of single grey levels.
+_CLEAR = np.uint8(CLEAR)
 _ROUNDED_CLEAR, _BLACK = np.float32(CLEAR + 0.5), np.float32(0)
 
 
@@ -67,7 +68,7 @@ def flatten(grey: Array, lighting: Lighting, backend: Backend) -> Array:
     return contrast
 
 
-_light_of, _contrast_of = inner(light_of), inner(contrast_of)
+contrast_of_pixel = inner(contrast_of)
 
 
 @jit
@@ -84,8 +85,8 @@ def _flatten(
         first, second, weight, gain = profiles[above[y]], profiles[above[y] + 1], weights[y], gains[y]
         values, row = grey[y], contrast[y]
         for x in range(len(row)):
-            light = _light_of(first[x], second[x], weight, gain)
-            exact = _contrast_of(np.float32(values[x]), light, is_dark_field)
+            light = light_of_pixel(first[x], second[x], weight, gain)
+            exact = contrast_of_pixel(np.float32(values[x]), light, is_dark_field)
             row[x] = np.uint8(np.int32(min(max(exact + _ROUNDED_CLEAR, _BLACK), WHITE)))
 
 
@@ -94,22 +95,51 @@ def still_contrast(contrasts: Sequence[Bytes]) -> Bytes:
 
     It must be in all of them, or in all but one of many. So an animal that lingers is not taken for dirt.
     """
-    ranked: list[Pixels] = list(contrasts)
-    for end in range(1, len(ranked)):  # an insertion sort of each pixel's values
-        for at in range(end, 0, -1):
-            pair = ranked[at - 1], ranked[at]
-            ranked[at - 1], ranked[at] = np.minimum(*pair), np.maximum(*pair)
-    low, median = ranked[len(ranked) >= 2 * MIN_STILL_FRAMES], ranked[len(ranked) // 2]
-    low, median = (np.maximum(each, CLEAR) - CLEAR for each in (low, median))
-    still = np.where(low > median // 2, median, low)
-    still[still <= MIN_FAINT // 2] = 0
+    still = np.empty_like(contrasts[0])
+    _shared_contrast(np.stack(contrasts), int(len(contrasts) >= 2 * MIN_STILL_FRAMES), still)
     return np.asarray(cv2.dilate(still, np.ones((3, 3), np.uint8)))  # The window may shake by a pixel.
 
 
-def remove_still(contrast: Array, still: Array) -> None:
+@jit
+def _shared_contrast(contrasts: Bytes, absences: int, still: Bytes) -> None:
+    """Take each pixel's median if all but `absences` of the frames have half of that, or else the least."""
+    count, height, width = contrasts.shape
+    ranked = np.empty((count, width), np.uint8)
+    for y in range(height):
+        for frame in range(count):  # an insertion sort of all the row's pixels at once
+            source, target = contrasts[frame, y], ranked[frame]
+            for x in range(width):
+                target[x] = max(source[x], _CLEAR) - _CLEAR
+            for rank in range(frame, 0, -1):
+                lower, upper = ranked[rank - 1], ranked[rank]
+                for x in range(width):
+                    lower[x], upper[x] = min(lower[x], upper[x]), max(lower[x], upper[x])
+        low, median, row = ranked[absences], ranked[count // 2], still[y]
+        for x in range(width):
+            shared = median[x] if low[x] > median[x] >> 1 else low[x]
+            row[x] = shared if shared > MIN_FAINT // 2 else 0
+
+
+def without_still(contrast: Array, still: Array) -> Array:
     """Take away the contrast of what stays put, but never to below the background."""
-    xp = namespace(contrast)
-    contrast -= xp.minimum(still, contrast - xp.minimum(contrast, xp.uint8(CLEAR)))
+    return contrast - np.minimum(still, np.maximum(contrast, _CLEAR) - _CLEAR)
+
+
+def remove_still(contrast: Array, still: Array, backend: Backend) -> None:
+    """Take what stays put out of a frame's contrast."""
+    if backend == "cpu":
+        _remove_still(contrast.ravel(), still.ravel())
+    else:
+        contrast[:] = without_still(contrast, still)
+
+
+_without_still = inner(without_still)
+
+
+@jit
+def _remove_still(contrast: Bytes, still: Bytes) -> None:
+    for at in range(len(contrast)):
+        contrast[at] = _without_still(contrast[at], still[at])
 
 
 def find_limits(contrast: Array, least_contrast: float | None) -> Limits:

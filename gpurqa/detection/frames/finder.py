@@ -66,14 +66,14 @@ class SearchedFrame:
         numbers: list[int] = np.flatnonzero(self.areas >= math.pi * min_size**2 / 4).tolist()
         return numbers
 
-    def is_cut(self, number: int) -> bool:
+    def is_cut(self, index: int) -> bool:
         """Tell whether the frame's edge cuts an object."""
-        left, top, right, bottom = self.objects.box(number)
+        left, top, right, bottom = self.objects.box(index)
         return left == 0 or top == 0 or right == self.pixels.shape[1] or bottom == len(self.pixels)
 
-    def vignette(self, number: int) -> Bytes:
+    def vignette(self, index: int) -> Bytes:
         """Give an object evenly lit and alone, on white or in a dark field on black."""
-        return cut_vignette(self.pixels, self.lighting, self.objects, number)
+        return cut_vignette(self.pixels, self.lighting, self.objects, index)
 
 
 class Finder:
@@ -138,7 +138,7 @@ def _find_pieces(
     contrast = steps.flatten(_on(backend, grey), lighting, backend)
     limits = steps.find_limits(contrast, least_contrast)
     if still is not None:
-        steps.remove_still(contrast, _on(backend, still))
+        steps.remove_still(contrast, _on(backend, still), backend)
     return label_runs(steps.threshold(contrast, limits, backend), contrast, backend)
 
 

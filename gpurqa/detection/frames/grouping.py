@@ -62,16 +62,14 @@ class Grouped(NamedTuple):
     firsts: Indices
     """Where each object's runs begin, and where the last one's end."""
 
-    def box(self, number: int) -> tuple[int, int, int, int]:
+    def box(self, index: int) -> tuple[int, int, int, int]:
         """Give an object's left, top, right and bottom."""
-        left, top, right, bottom = (int(side[number]) for side in self.regions[:4])
-        return left, top, right, bottom
+        left, top, right, bottom = self.regions[:4]
+        return int(left[index]), int(top[index]), int(right[index]), int(bottom[index])
 
-    def mask(self, number: int, left: int, top: int, right: int, bottom: int) -> Bytes:
-        """Draw an object within a box that holds it."""
-        mask = np.zeros((bottom - top, right - left), np.uint8)
-        _paint(self.runs[self.firsts[number] : self.firsts[number + 1]], left, top, mask)
-        return mask
+    def runs_of(self, index: int) -> Integers:
+        """Give an object's runs in reading order."""
+        return self.runs[self.firsts[index] : self.firsts[index + 1]]
 
 
 def group_pieces(runs: RunTable, height: int, width: int) -> Grouped:
@@ -217,15 +215,15 @@ def _enclosing(groups: Grouped, has_fragment: Flags) -> Integers:
     outer = np.arange(len(left), dtype=np.int32)
     # Groups are in order of their tops, so those within a group's rows follow it.
     ends = np.searchsorted(top, bottom)
-    for number in np.flatnonzero(_holds_another(groups.regions, ends)).tolist():
-        later = np.arange(number + 1, ends[number])
+    for index in np.flatnonzero(_holds_another(groups.regions, ends)).tolist():
+        later = np.arange(index + 1, ends[index])
         within = later[
-            (left[later] > left[number]) & (right[later] < right[number]) & (bottom[later] < bottom[number])
+            (left[later] > left[index]) & (right[later] < right[index]) & (bottom[later] < bottom[index])
         ]
-        box = groups.box(number)
-        filled, step = _filled(groups.mask(number, *box), has_fragment[number])
+        box = groups.box(index)
+        filled, step = _filled(_mask(groups.runs_of(index), *box), has_fragment[index])
         row, start, _ = groups.runs[groups.firsts[within]].T
-        outer[within[filled[(row - box[1]) // step, (start - box[0]) // step] > 0]] = outer[number]
+        outer[within[filled[(row - box[1]) // step, (start - box[0]) // step] > 0]] = outer[index]
     return outer
 
 
@@ -256,6 +254,8 @@ def _filled(mask: Pixels, has_gaps: bool) -> tuple[Pixels, int]:
 
 
 @jit
-def _paint(runs: Integers, left: int, top: int, mask: Bytes) -> None:
-    for run in runs:
-        mask[run[0] - top, run[1] - left : run[2] - left] = 1
+def _mask(runs: Integers, left: int, top: int, right: int, bottom: int) -> Bytes:
+    mask = np.zeros((bottom - top, right - left), np.uint8)
+    for run in range(len(runs)):
+        mask[runs[run, 0] - top, runs[run, 1] - left : runs[run, 2] - left] = 1
+    return mask

@@ -89,10 +89,11 @@ def _label_with_library(marks: Array, contrast: Array) -> RunTable:
 @jit
 def _count_runs(marks: Bytes) -> int:
     count = 0
-    for row in marks:
+    for y in range(len(marks)):
+        row = marks[y]
         starts = np.int32(row[0] != 0)
         for x in range(len(row) - 1):
-            starts = np.int32(starts + ((row[x] == 0) & (row[x + 1] != 0)))
+            starts = np.int32(starts + np.int32((row[np.uint64(x)] == 0) & (row[np.uint64(x + 1)] != 0)))
         count += int(starts)
     return count
 

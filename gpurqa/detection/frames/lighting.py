@@ -12,6 +12,7 @@ from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Array, Bytes, Flags, Indices, Pixels
+from gpurqa._core.jit import inner, jit
 from gpurqa.outline import Background
 
 Singles: TypeAlias = NDArray[np.float32]
@@ -29,7 +30,7 @@ MIN_REGION_SHARE, MAX_REGION_STEP = 0.15, 0.3
 """A region that an object cuts off is background too if it is this large, and this near in brightness."""
 DEGREE = 4
 RIDGE = 1e-3
-STREAK_SAMPLES = 96
+STREAK_SAMPLES = 64
 STREAK_COVER = 0.75
 """A streak covers at least this share of its row or column."""
 OUTLIER_IN_USUAL_RESIDUALS, MIN_OUTLIER = 8, 16
@@ -48,9 +49,9 @@ class Lighting(NamedTuple):
     """For each row, the factor of its streak."""
     is_dark_field: bool
 
-    def at(self, rows: slice | Indices, columns: slice | Indices = slice(None)) -> Array:
-        """Give the background of some rows and columns."""
-        profiles, above = self.profiles[:, columns], self.above[rows]
+    def at(self, rows: slice) -> Array:
+        """Give the background of some rows."""
+        profiles, above = self.profiles, self.above[rows]
         return light_of(
             profiles[above], profiles[above + 1], self.weights[rows, None], self.gains[rows, None]
         )
@@ -59,6 +60,9 @@ class Lighting(NamedTuple):
 def light_of(first: Array, second: Array, weight: Array, gain: Array) -> Array:
     """Interpolate the background. Numba compiles this for single pixels, and CuPy runs it on arrays."""
     return (first + weight * (second - first)) * gain
+
+
+light_of_pixel = inner(light_of)
 
 
 def estimate_lighting(grey: Bytes, background: Background) -> Lighting:
@@ -72,11 +76,12 @@ def estimate_lighting(grey: Bytes, background: Background) -> Lighting:
     cells = _without_objects(sorted_blocks(samples, down, across)[..., SAMPLES_ACROSS_CELL**2 // 2])
 
     left, weights = _between_cells(width, across)
-    profiles = cells[:, left] + weights * (cells[:, left + 1] - cells[:, left])
-    profiles = np.ascontiguousarray(np.maximum(profiles, 1))
+    profiles = cells.take(left, axis=1) + weights * np.diff(cells).take(left, axis=1)
+    profiles = profiles.clip(1)
     smooth = Lighting(profiles, *_between_cells(height, down), np.ones(height, np.float32), False)
     if background == "auto":
-        is_dark_field = _is_dark_field(samples - smooth.at(rows, columns), float(cells.mean()))
+        residuals = samples - cv2.resize(cells, samples.shape[::-1])
+        is_dark_field = _is_dark_field(residuals, float(cells.mean()))
     else:
         is_dark_field = background == "dark"
     return _with_streaks(grey, smooth._replace(is_dark_field=is_dark_field))
@@ -159,19 +164,33 @@ def _is_dark_field(residuals: Singles, level: float) -> bool:
 
 def _with_streaks(grey: Bytes, lighting: Lighting) -> Lighting:
     """Add what whole columns share, and then what whole rows do. A line-scan camera draws either."""
-    rows, columns = (spread(length, STREAK_SAMPLES) for length in grey.shape)
-    by_column = _streaks(grey[rows].T, lighting.at(rows).T, lighting.is_dark_field)
+    height, width = grey.shape
+    of_columns = _ratios(grey, *lighting[:-1], spread(height, STREAK_SAMPLES), np.arange(width))
+    by_column = _streaks(cv2.transpose(of_columns), lighting.is_dark_field)
     lighting = lighting._replace(profiles=lighting.profiles * by_column)
-    by_row = _streaks(grey.take(columns, axis=1), lighting.at(slice(None), columns), lighting.is_dark_field)
-    return lighting._replace(gains=by_row)
+    of_rows = _ratios(grey, *lighting[:-1], np.arange(height), spread(width, STREAK_SAMPLES))
+    return lighting._replace(gains=_streaks(of_rows, lighting.is_dark_field))
 
 
-def _streaks(lines: Bytes, light: Singles, is_dark_field: bool) -> Singles:
+@jit
+def _ratios(
+    grey: Bytes, profiles: Singles, above: Indices, weights: Singles, gains: Singles, rows: Indices, columns: Indices
+) -> Singles:
+    """Divide some rows and columns of a frame by their background."""
+    ratios, one = np.empty((len(rows), len(columns)), np.float32), np.float32(1)
+    for row, y in enumerate(rows):
+        values, first, second = grey[y], profiles[above[y]], profiles[above[y] + 1]
+        for column in range(len(columns)):
+            x = np.uint64(columns[column])
+            light = light_of_pixel(first[x], second[x], weights[y], gains[y])
+            ratios[row, column] = (values[x] + one) / (max(light, one) + one)
+    return ratios
+
+
+def _streaks(ratios: Pixels, is_dark_field: bool) -> Singles:
     """Give each line's factor, from a quantile on the side away from the objects."""
-    ratios = np.ascontiguousarray((lines + np.float32(1)) / (np.maximum(light, 0) + 1))
     ratios.sort()
-    rank = round(STREAK_SAMPLES * (1 - STREAK_COVER if is_dark_field else STREAK_COVER))
-    factors = ratios[:, rank]
+    factors = ratios[:, round(STREAK_SAMPLES * (1 - STREAK_COVER if is_dark_field else STREAK_COVER))]
     return np.asarray(factors / _middle(factors), np.float32)
 
 

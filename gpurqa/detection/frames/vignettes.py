@@ -5,10 +5,10 @@ import numpy as np
 
 from gpurqa._core.arrays import Bytes, Floats, Indices, Pixels
 from gpurqa._core.jit import inner, jit
-from gpurqa.detection.frames.contrast import MIN_FAINT, bands, contrast_of
+from gpurqa.detection.frames.contrast import MIN_FAINT, bands, contrast_of_pixel
 from gpurqa.detection.frames.grouping import Grouped
 from gpurqa.detection.frames.labelling import Integers
-from gpurqa.detection.frames.lighting import WHITE, Lighting, Singles, light_of
+from gpurqa.detection.frames.lighting import WHITE, Lighting, Singles, light_of_pixel
 from gpurqa.outline import as_image, as_picture, bits_needed
 
 MARGIN = 8
@@ -17,8 +17,6 @@ EDGE_SHARE = 0.2
 """A pixel counts towards an object's area if it has this much of the object's mean contrast."""
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-
-_light_of, _contrast_of = inner(light_of), inner(contrast_of)
 
 
 def as_eight_bit(pixels: Pixels, bit_depth: int | None) -> Bytes:
@@ -42,16 +40,11 @@ def as_eight_bit(pixels: Pixels, bit_depth: int | None) -> Bytes:
     return reduced
 
 
-def cut_vignette(pixels: Bytes, lighting: Lighting, objects: Grouped, number: int) -> Bytes:
+def cut_vignette(pixels: Bytes, lighting: Lighting, objects: Grouped, index: int) -> Bytes:
     """Cut an object out, with its lighting evened, and everything else in its box made background."""
-    (height, width), (left, top, right, bottom) = pixels.shape[:2], objects.box(number)
-    left, top = max(left - MARGIN, 0), max(top - MARGIN, 0)
-    right, bottom = min(right + MARGIN, width), min(bottom + MARGIN, height)
-    mask = objects.mask(number, left, top, right, bottom)
-    vignette = np.empty((*mask.shape, *pixels.shape[2:]), np.uint8)
-    channels, cut = pixels.reshape(height, width, -1), vignette.reshape(*mask.shape, -1)
-    _even_out(channels, *lighting, left, top, mask, cut)
-    return vignette
+    channels = pixels if pixels.ndim == 3 else pixels[..., None]
+    vignette = _even_out(channels, *lighting, objects.runs_of(index))
+    return vignette if pixels.ndim == 3 else vignette[..., 0]
 
 
 @inner
@@ -86,25 +79,25 @@ def _even_out(
     weights: Singles,
     gains: Singles,
     is_dark_field: bool,
-    left: int,
-    top: int,
-    mask: Bytes,
-    vignette: Bytes,
-) -> None:
-    tints = _tints(channels[top : top + len(mask), left : left + mask.shape[1]])
-    vignette.fill(0 if is_dark_field else 255)
-    for row in range(len(mask)):
-        y = top + row
-        for column in range(mask.shape[1]):
-            if not mask[row, column]:
-                continue
-            x = left + column
-            light = _light_of(profiles[above[y], x], profiles[above[y] + 1, x], weights[y], gains[y])
-            for channel in range(len(tints)):
-                value = np.float32(channels[y, x, channel])
-                contrast = _contrast_of(value, light * tints[channel], is_dark_field)
+    runs: Integers,
+) -> Bytes:
+    height, width, depth = channels.shape
+    top, bottom = max(runs[0, 0] - MARGIN, 0), min(runs[-1, 0] + 1 + MARGIN, height)
+    left, right = max(runs[:, 1].min() - MARGIN, 0), min(runs[:, 2].max() + MARGIN, width)
+    tints = _tints(channels[top:bottom, left:right])
+    vignette = np.full((bottom - top, right - left, depth), 0 if is_dark_field else 255, np.uint8)
+    for run in range(len(runs)):
+        y, start, stop = runs[run, 0], runs[run, 1], runs[run, 2]
+        first, second, weight, gain = profiles[above[y]], profiles[above[y] + 1], weights[y], gains[y]
+        values, row = channels[y], vignette[y - top]
+        for channel in range(depth):
+            for column in range(start, stop):
+                x = np.uint64(column)
+                light = light_of_pixel(first[x], second[x], weight, gain) * tints[channel]
+                contrast = contrast_of_pixel(np.float32(values[x, channel]), light, is_dark_field)
                 level = int(min(max(contrast, 0), WHITE) + 0.5)
-                vignette[row, column, channel] = level if is_dark_field else 255 - level
+                row[np.uint64(column - left), channel] = level if is_dark_field else 255 - level
+    return vignette
 
 
 def true_areas(grey: Bytes, lighting: Lighting, objects: Grouped) -> Floats:
@@ -126,12 +119,14 @@ def _count_beyond(
     limits: Singles,
 ) -> Floats:
     areas = np.zeros(len(limits))
-    for number in range(len(limits)):
+    for index in range(len(limits)):
         count = 0
-        for run in range(firsts[number], firsts[number + 1]):
-            y = runs[run, 0]
-            for x in range(runs[run, 1], runs[run, 2]):
-                light = _light_of(profiles[above[y], x], profiles[above[y] + 1, x], weights[y], gains[y])
-                count += _contrast_of(np.float32(grey[y, x]), light, is_dark_field) > limits[number]
-        areas[number] = count
+        for run in range(firsts[index], firsts[index + 1]):
+            y, limit = runs[run, 0], limits[index]
+            first, second, weight, gain = profiles[above[y]], profiles[above[y] + 1], weights[y], gains[y]
+            for column in range(runs[run, 1], runs[run, 2]):
+                x = np.uint64(column)
+                light = light_of_pixel(first[x], second[x], weight, gain)
+                count += contrast_of_pixel(np.float32(grey[y, x]), light, is_dark_field) > limit
+        areas[index] = count
     return areas
