@@ -25,14 +25,19 @@ from benchmarks.common import (
     print_row,
 )
 from gpurqa._core import gpu
+from gpurqa._core.backends import Backends
+from gpurqa._core.threads import one_thread
 from gpurqa.cli.doctor import try_stages
+from gpurqa.detection import FINDING, Finder
+from gpurqa.detection.frames.finder import example_frame
+from gpurqa.outline import Segmentation
 from gpurqa.recurrence import QUANTIFY, driver, kernels
 
 NOT_RUN = 77
 """The exit code of a part that lacks a tool."""
 
 KERNEL_TESTS = ("tests/recurrence", "tests/cuda/test_kernels.py")
-FEATURE_TESTS = ("tests/features", "tests/classify", "tests/analysis/test_sweep.py")
+FEATURE_TESTS = ("tests/features", "tests/classify", "tests/analysis/test_sweep.py", "tests/frames")
 DEVICE_CASES = ("-k", "cuda", "-m", "not simulator")
 """What picks, from those tests, the cases that run on whatever GPU there is."""
 
@@ -166,6 +171,20 @@ def extract(tiny: bool) -> None:
     on_cpu, on_gpu = (gpurqa.evaluate(tables[name], model="lda", backend=name).accuracy for name in tables)
     print(f"\nThe accuracy of lda is {on_cpu:.4f} on cpu, and {on_gpu:.4f} on cuda.")
     assert on_gpu == on_cpu
+
+
+def frames(tiny: bool) -> None:
+    """Time the search of decoded frames: the stage that a GPU takes, and all of it with the host's part."""
+    print_heading("Whole frames, in megapixels a second", "Side", "Back end", "The stage", "The whole search")
+    for side in [48] if tiny else [1024, 2048, 8192]:
+        frame, stage = example_frame(side), FINDING.example(side * side)
+        expected = Finder(Segmentation(), Backends("cpu")).find(frame).objects
+        for backend in "cpu", "cuda":
+            search = partial(Finder(Segmentation(), Backends(backend)).find, frame)
+            np.testing.assert_equal(search().objects, expected)
+            with one_thread():
+                rates = [frame.size / 1e6 / best_time(call) for call in (partial(stage, backend), search)]
+            print_row(f"{side:,}", backend, *(f"{rate:,.0f}" for rate in rates))
 
 
 def auto(tiny: bool) -> None:

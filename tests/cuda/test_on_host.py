@@ -8,8 +8,10 @@ import pytest
 
 import gpurqa
 from benchmarks.gpu_parts import DEVICE_CASES, FEATURE_TESTS, KERNEL_TESTS
+from gpurqa.detection.frames.finder import example_frame
 from gpurqa.synthetic.shapes import write_shapes
 from tests.cuda import simulator
+from tests.frames.scenes import write_frames
 
 pytestmark = pytest.mark.simulator
 
@@ -74,6 +76,20 @@ def test_extract_without_cucim(tmp_path):
     assert not any(name.startswith("cucim") for name in counts.launches_by_kernel)
 
 
+@pytest.mark.parametrize("cucim", [True, False])
+def test_whole_frames_give_the_rows_of_cpu(tmp_path, cucim):
+    source, table, log = (
+        write_frames(tmp_path / "tow", [example_frame(64)]),
+        tmp_path / "out.csv",
+        tmp_path / "log",
+    )
+    options = ["-o", table, "--frames", "--features", "paper", "--backend", "cuda", "--workers", 1]
+    succeeds("-m", "gpurqa", "extract", source, *options, log=log, cucim=cucim)
+    expected = gpurqa.extract(source, frames=True, features="paper", backend="cpu", workers=1)
+    assert pd.read_csv(table)["pixel_hash"].tolist() == expected["pixel_hash"].tolist() != []
+    assert any("label" in name for name in simulator.Counts.read(log).launches_by_kernel)
+
+
 def test_demo(tmp_path):
     assert "on the cuda back end" in succeeds("-m", "gpurqa", "demo", "-o", tmp_path, "--backend", "cuda")
     assert (tmp_path / "report.html").exists()
@@ -88,7 +104,15 @@ def test_the_benchmark_goes_on_past_a_part_that_fails(tmp_path):
     done = simulator.python("-m", "benchmarks.gpu", "--tiny", devices=2, variables=path)
     assert done.returncode == 1
     assert done.stdout.endswith("Failed: memcheck, racecheck, synccheck\n"), done.stdout + done.stderr
-    for expected in "host simulator", "target", "plot_bits", "2 GPUs", "Objects a second", "lda":
+    for expected in (
+        "host simulator",
+        "target",
+        "plot_bits",
+        "2 GPUs",
+        "Objects a second",
+        "lda",
+        "megapixels",
+    ):
         assert expected in done.stdout
 
 

@@ -127,7 +127,7 @@ def test_samples_may_name_a_scan_or_a_folder_above_the_frames(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
 def test_predictions_from_frames_and_from_their_table_agree_and_go_to_ecotaxa(tmp_path, model, suffix):
-    source = as_source("files", tmp_path)
+    source = as_source("files" if suffix == "parquet" else "folder", tmp_path)
     extract(source, output=tmp_path / f"features.{suffix}")
     direct = gpurqa.predict(model, source, tmp_path / f"direct.{suffix}", frames=True, workers=1)
     later = gpurqa.predict(model, tmp_path / f"features.{suffix}")
@@ -182,7 +182,9 @@ def test_a_video_gives_the_same_frames_in_any_order(tmp_path, suffix, codec):
 
 def test_bad_files_are_rows_and_a_frame_past_the_limit_is_refused(tmp_path, monkeypatch):
     for name in "broken.mp4", "broken.tif", "empty.avi", "empty.tif":
-        (tmp_path / name).write_bytes({"broken.mp4": b"nothing", "broken.tif": b"II*\0 nothing"}.get(name, b""))
+        (tmp_path / name).write_bytes(
+            {"broken.mp4": b"nothing", "broken.tif": b"II*\0 nothing"}.get(name, b"")
+        )
     write_frames(tmp_path, FRAMES[:1])
     monkeypatch.setattr(frame_files, "MAX_FRAME_PIXELS", 1000)
     statuses = extract(tmp_path)["status"].tolist()

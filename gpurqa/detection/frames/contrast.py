@@ -11,8 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from gpurqa._core.arrays import Array, Bytes, Indices, Pixels, namespace, to_host
+from gpurqa._core.arrays import Array, Bytes, Indices, namespace, to_host
 from gpurqa._core.backends import Backend
+from gpurqa._core.errors import GpurqaError
 from gpurqa._core.jit import inner, jit
 from gpurqa.detection.frames.lighting import WHITE, Lighting, Singles, light_of_pixel, sorted_blocks, spread
 
@@ -142,10 +143,14 @@ def _remove_still(contrast: Bytes, still: Bytes) -> None:
         contrast[at] = _without_still(contrast[at], still[at])
 
 
-def find_limits(contrast: Array, least_contrast: float | None) -> Limits:
+def find_limits(contrast: Array, lighting: Lighting, least_contrast: float | None) -> Limits:
     """Set the thresholds from the noise in each part of the frame, unless the user has given one."""
     xp, (height, width) = namespace(contrast), contrast.shape
     if least_contrast is not None:
+        if least_contrast >= WHITE - CLEAR:
+            raise GpurqaError(
+                f"in frames, `threshold=` must lie within {255 - CLEAR} levels of the background"
+            )
         given = np.full((LIMIT_BANDS, width), WINDOW * (CLEAR + least_contrast), np.int16)
         return Limits(given, given)
     count = NOISE_BLOCKS * SAMPLES_ACROSS_BLOCK
@@ -158,14 +163,19 @@ def find_limits(contrast: Array, least_contrast: float | None) -> Limits:
     # Objects raise the upper quantiles, so the deviation is the distance from the 16th to the 50th.
     low, median = (np.ascontiguousarray(sums[..., int(share * sums.shape[2])]) for share in (0.16, 0.5))
     is_covered = median > WINDOW * CLEAR + np.maximum(WINDOW * MIN_FAINT / 2, 2 * np.median(median - low))
-    deviation, level = median - low, median
+    # Evening out a bright field magnifies the noise where it is dim, so that is undone for comparing blocks.
+    magnified = np.ones((LIMIT_BANDS, width), np.float32)
+    if not lighting.is_dark_field:
+        magnified = WHITE / np.maximum(lighting.at(spread(height, LIMIT_BANDS)), _MIN_LIGHT)
+    deviation, level = (median - low) / cv2.resize(magnified, median.shape), median
     deviation[is_covered] = np.median(deviation[~is_covered]) if not is_covered.all() else 0
     level[is_covered] = WINDOW * CLEAR
-    deviation, level = cv2.medianBlur(deviation, 3), cv2.medianBlur(level, 3)
+    deviation, level = (
+        cv2.resize(cv2.medianBlur(each, 3), (width, LIMIT_BANDS)) for each in (deviation, level)
+    )
 
     def limit(deviations: float, least: int) -> NDArray[np.int16]:
-        blocks = level + np.maximum(deviations * deviation, WINDOW * least)
-        return np.asarray(cv2.resize(blocks, (width, LIMIT_BANDS)), np.int16)
+        return np.asarray(level + np.maximum(deviations * deviation * magnified, WINDOW * least), np.int16)
 
     return Limits(limit(FAINT_IN_DEVIATIONS, MIN_FAINT), limit(DISTINCT_IN_DEVIATIONS, MIN_DISTINCT))
 
@@ -199,9 +209,7 @@ def threshold(contrast: Array, limits: Limits, backend: Backend) -> Array:
 
 
 @jit
-def _threshold(
-    contrast: Bytes, faint: NDArray[np.int16], distinct: NDArray[np.int16], marks: Bytes
-) -> None:
+def _threshold(contrast: Bytes, faint: NDArray[np.int16], distinct: NDArray[np.int16], marks: Bytes) -> None:
     height, width = contrast.shape
     tall = np.empty(width + 2, np.int16)
     for y in range(height):

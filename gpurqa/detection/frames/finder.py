@@ -136,18 +136,23 @@ def _find_pieces(
 ) -> RunTable:
     """Do all the work that visits every pixel."""
     contrast = steps.flatten(_on(backend, grey), lighting, backend)
-    limits = steps.find_limits(contrast, least_contrast)
+    limits = steps.find_limits(contrast, lighting, least_contrast)
     if still is not None:
         steps.remove_still(contrast, _on(backend, still), backend)
     return label_runs(steps.threshold(contrast, limits, backend), contrast, backend)
 
 
-def _example(pixels: int) -> Callable[[Backend], Floats]:
+def example_frame(side: int) -> Bytes:
     """Draw discs on a noisy slope."""
-    side, rng = math.isqrt(pixels), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     grey = (np.linspace(120, 230, side) + rng.normal(0, 3, (side, side))).astype(np.uint8)
-    for x, y in rng.integers(side, size=(side // 20 + 1, 2)).tolist():
+    for x, y in rng.integers(side, size=(side * side // 40_000 + 2, 2)).tolist():
         cv2.circle(grey, (x, y), 3 + x % 12, (y % 100,), cv2.FILLED)
+    return np.asarray(grey)
+
+
+def _example(pixels: int) -> Callable[[Backend], Floats]:
+    grey = example_frame(math.isqrt(pixels))
     lighting = estimate_lighting(grey, "light")
 
     def work(backend: Backend) -> Floats:

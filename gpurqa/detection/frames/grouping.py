@@ -29,7 +29,7 @@ MAX_REACH = LONG_REACH * MAX_STRETCH
 BODY_REACH = 0.5
 """A body has an outline of its own, and takes in only the fragments within this share of their reach."""
 SURROUND_SPAN = 0.95
-"""What spans this much of the frame both ways is the rim of a dish or of the field of view."""
+"""What spans this much of an edge that it touches, or of the frame both ways, is a wall, a rim or a bar."""
 MAX_ENCLOSING_SIDE = 2048
 """Larger objects are shrunk to this before their holes are found."""
 
@@ -76,10 +76,9 @@ def group_pieces(runs: RunTable, height: int, width: int) -> Grouped:
     """Put a frame's pieces together. Every object has a distinct pixel."""
     owner = (np.cumsum(runs.piece == np.arange(len(runs.piece)), dtype=np.int32) - 1)[runs.piece]
     pieces = _regions(runs, owner)
-    is_surround = (pieces.right - pieces.left > SURROUND_SPAN * width) & (
-        pieces.bottom - pieces.top > SURROUND_SPAN * height
+    takes_part = ((pieces.distinct > 0) | (pieces.area >= MIN_FAINT_AREA)) & ~_is_surround(
+        pieces, height, width
     )
-    takes_part = ((pieces.distinct > 0) | (pieces.area >= MIN_FAINT_AREA)) & ~is_surround
     runs, owner = _keep(runs, owner, takes_part)
     if not len(owner):
         return _grouped(runs, owner)
@@ -133,6 +132,16 @@ def _add_up(runs: RunTable, owner: Integers, sums: Regions) -> None:
         sums.xx[at] += length * (x * x + length * length / 12)
         sums.xy[at] += length * x * y
         sums.yy[at] += length * (y * y + 1 / 12)
+
+
+def _is_surround(pieces: Regions, height: int, width: int) -> Flags:
+    is_wide = pieces.right - pieces.left > SURROUND_SPAN * width
+    is_tall = pieces.bottom - pieces.top > SURROUND_SPAN * height
+    at_side, at_end = (
+        (pieces.left == 0) | (pieces.right == width),
+        (pieces.top == 0) | (pieces.bottom == height),
+    )
+    return np.asarray((is_wide & (is_tall | at_end)) | (is_tall & at_side))
 
 
 def _is_body(pieces: Regions) -> Flags:

@@ -55,14 +55,21 @@ def _check_count(runs: int) -> None:
         raise Unmeasurable(Status.TOO_LARGE, f"its objects have more than {MAX_RUNS:,} runs of pixels")
 
 
-def _label_with_library(marks: Array, contrast: Array) -> RunTable:
-    """Label with cuCIM on a GPU, or with scikit-image, which it mirrors."""
-    xp, width = namespace(marks), marks.shape[1]
-    if xp is np:
-        measure = import_module("skimage.measure")
-    else:
+def _label_image(is_marked: Array) -> Array:
+    """Label with cuCIM on a GPU, or with scikit-image, which it mirrors. CuPy can stand in for cuCIM."""
+    if namespace(is_marked) is np:
+        return import_module("skimage.measure").label(is_marked, connectivity=2)
+    try:
         with gpu.importing_library():
             measure = import_module("cucim.skimage.measure")
+    except ImportError:
+        return import_module("cupyx.scipy.ndimage").label(is_marked, np.ones((3, 3)))[0]
+    return measure.label(is_marked, connectivity=2)
+
+
+def _label_with_library(marks: Array, contrast: Array) -> RunTable:
+    """Find the runs by array code, and their pieces in an image of labels."""
+    xp, width = namespace(marks), marks.shape[1]
     is_marked = marks > 0
     places = xp.flatnonzero(is_marked)
     if not len(places):
@@ -77,7 +84,7 @@ def _label_with_library(marks: Array, contrast: Array) -> RunTable:
     def sums(values: Array) -> Array:
         return np.diff(to_host(xp.cumsum(values, dtype=np.int64)[lasts]), prepend=0)
 
-    labels = to_host(measure.label(is_marked, connectivity=2).ravel()[places[firsts]])
+    labels = to_host(_label_image(is_marked).ravel()[places[firsts]])
     _, first_runs, pieces = np.unique(labels, return_index=True, return_inverse=True)
     row, start = np.divmod(to_host(places[firsts]), width)
     length = to_host(lasts - firsts) + 1

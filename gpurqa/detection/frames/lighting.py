@@ -21,18 +21,33 @@ WHITE = np.float32(255)
 CELLS_ACROSS, MIN_CELLS_ACROSS = 40, 4
 MIN_CELL_SIDE = 12
 SAMPLES_ACROSS_CELL = 7
+MEDIAN_RANK, CLEAR_RANK = 24, 42
+"""Among a cell's samples, from the objects' side: the median, and one that even a crowd leaves clear."""
+MIN_MIXED_STEP, CROWDED_SHARE = 20, 0.05
+"""A cell is mostly object if those two differ by so many grey levels more than in clear cells. A frame with
+this share of such cells is crowded."""
 PEDESTAL = 40
 """Grey levels that are added before taking logarithms, so that the noise of a dark field is no large step."""
-MIN_EDGE, EDGE_IN_USUAL_STEPS = 0.025, 6
-"""A step between cells is an object's edge if it departs this far from the slope, in logarithms, and by so
-many times the usual departure."""
-MIN_REGION_SHARE, MAX_REGION_STEP = 0.15, 0.3
-"""A region that an object cuts off is background too if it is this large, and this near in brightness."""
+MAX_SLOPE = 0.2
+"""The most by which lighting changes from cell to cell, in logarithms."""
+MIN_EDGE, MAX_EDGE, EDGE_IN_USUAL_STEPS = 0.025, 0.08, 6
+"""A step between cells is an object's edge if it departs from the slope by so many times what is usual,
+within these limits."""
+MIN_BORDER_SHARE, MAX_REGION_STEP = 0.25, 0.3
+"""A region that an object cuts off is background too if it has this much of the frame's border, and is this
+near to the largest in brightness."""
+BAND_COVER = 0.9
+"""A step that this share of the rows have is the side of a broad streak."""
 DEGREE = 4
 RIDGE = 1e-3
 STREAK_SAMPLES = 64
-STREAK_COVER = 0.75
-"""A streak covers at least this share of its row or column."""
+STREAK_RANK, CLEAREST_RANK = 48, 63
+"""Among a line's samples, from the objects' side: the one that gives its streak, and the clearest."""
+MAX_UNEVENNESS, UNEVENNESS_IN_USUAL = 0.05, 3
+"""If those two differ by this, and so many times what is usual, a long object lies along the line."""
+MAX_SHADE, MAX_DEAD_LINES = 0.5, 4
+"""More neighbouring lines than this, with less light than this, are the dark surround and no streak."""
+_LINES = np.ones((MAX_DEAD_LINES + 1, 1), np.uint8)
 OUTLIER_IN_USUAL_RESIDUALS, MIN_OUTLIER = 8, 16
 """What stands out this far, and by so many grey levels, tells on which side of the background objects lie."""
 
@@ -49,7 +64,7 @@ class Lighting(NamedTuple):
     """For each row, the factor of its streak."""
     is_dark_field: bool
 
-    def at(self, rows: slice) -> Array:
+    def at(self, rows: slice | Indices) -> Array:
         """Give the background of some rows."""
         profiles, above = self.profiles, self.above[rows]
         return light_of(
@@ -73,18 +88,30 @@ def estimate_lighting(grey: Bytes, background: Background) -> Lighting:
     rows = spread(height, down * SAMPLES_ACROSS_CELL)
     columns = spread(width, across * SAMPLES_ACROSS_CELL)
     samples = grey[rows].take(columns, axis=1).astype(np.float32)
-    cells = _without_objects(sorted_blocks(samples, down, across)[..., SAMPLES_ACROSS_CELL**2 // 2])
-
-    left, weights = _between_cells(width, across)
-    profiles = cells.take(left, axis=1) + weights * np.diff(cells).take(left, axis=1)
-    profiles = profiles.clip(1)
-    smooth = Lighting(profiles, *_between_cells(height, down), np.ones(height, np.float32), False)
+    ranked = sorted_blocks(samples, down, across)
+    cells = _without_objects(ranked[..., MEDIAN_RANK])
     if background == "auto":
-        residuals = samples - cv2.resize(cells, samples.shape[::-1])
-        is_dark_field = _is_dark_field(residuals, float(cells.mean()))
+        is_dark_field = _is_dark_field(samples - cv2.resize(cells, samples.shape[::-1]), float(cells.mean()))
     else:
         is_dark_field = background == "dark"
-    return _with_streaks(grey, smooth._replace(is_dark_field=is_dark_field))
+    if (seen := _seen_through_crowd(ranked[..., ::-1] if is_dark_field else ranked)) is not None:
+        cells = _without_objects(seen)
+
+    left, weights = _between_cells(width, across)
+    profiles = (cells.take(left, axis=1) + weights * np.diff(cells).take(left, axis=1)).clip(1)
+    smooth = Lighting(profiles, *_between_cells(height, down), np.ones(height, np.float32), is_dark_field)
+    return _with_streaks(grey, smooth)
+
+
+def _seen_through_crowd(ranked: Singles) -> Singles | None:
+    """Give the level between the objects of each cell, or None if the medians will do."""
+    median, clear = ranked[..., MEDIAN_RANK], ranked[..., CLEAR_RANK]
+    steps = np.abs(clear - median)
+    usual = np.sort(steps, axis=None)[steps.size // 4]
+    is_mixed = steps > 2 * usual + MIN_MIXED_STEP
+    if is_mixed.mean() < CROWDED_SHARE:
+        return None
+    return np.asarray(clear - np.sign(clear - median) * np.minimum(steps, usual))
 
 
 def spread(length: int, count: int) -> Indices:
@@ -132,16 +159,21 @@ def _clear_cells(logarithms: Singles) -> Flags:
     sizes = np.bincount(regions.ravel())
     levels = np.bincount(regions.ravel(), logarithms.ravel()) / np.maximum(sizes, 1)
     largest = sizes.argmax()
-    is_large = sizes >= min(MIN_REGION_SHARE * regions.size, sizes[largest])
-    return np.asarray((is_large & (np.abs(levels - levels[largest]) < MAX_REGION_STEP))[regions])
+    border = np.concatenate([regions[0], regions[-1], regions[:, 0], regions[:, -1]])
+    is_clear = np.bincount(border, minlength=len(sizes)) >= MIN_BORDER_SHARE * len(border)
+    is_clear &= np.abs(levels - levels[largest]) < MAX_REGION_STEP
+    is_clear[largest] = True
+    return np.asarray(is_clear[regions])
 
 
 def _is_gradual(logarithms: Singles) -> Flags:
     """Mark the steps to the right that the slope round them explains, or a band of full height."""
     steps = np.ascontiguousarray(np.diff(logarithms))
-    departures = steps - cv2.medianBlur(steps, 5)
-    beside_bands = departures - np.sort(departures, axis=0)[len(steps) // 2]
-    limit = max(MIN_EDGE, EDGE_IN_USUAL_STEPS * _middle(np.abs(beside_bands)))
+    slope = cv2.medianBlur(cv2.copyMakeBorder(steps, 2, 2, 2, 2, cv2.BORDER_REFLECT), 5)[2:-2, 2:-2]
+    departures = steps - slope.clip(-MAX_SLOPE, MAX_SLOPE)
+    ranked, spare = np.sort(departures, axis=0), int((1 - BAND_COVER) * len(steps))
+    beside_bands = departures - np.clip(0, ranked[spare], ranked[-1 - spare])
+    limit = np.clip(EDGE_IN_USUAL_STEPS * _middle(np.abs(beside_bands)), MIN_EDGE, MAX_EDGE)
     return np.asarray(np.minimum(np.abs(departures), np.abs(beside_bands)) < limit)
 
 
@@ -159,7 +191,7 @@ def _is_dark_field(residuals: Singles, level: float) -> bool:
     """Weigh what is brighter than the background against what is darker, and the room for each."""
     limit = max(MIN_OUTLIER, OUTLIER_IN_USUAL_RESIDUALS * _middle(np.abs(residuals[::4, ::4])))
     brighter, darker = (np.count_nonzero(side > limit) + 1 for side in (residuals, -residuals))
-    return bool(brighter * (WHITE - level) ** 4 > darker * level**4)
+    return bool(brighter * (WHITE - level) ** 2 > darker * level**2)
 
 
 def _with_streaks(grey: Bytes, lighting: Lighting) -> Lighting:
@@ -174,7 +206,13 @@ def _with_streaks(grey: Bytes, lighting: Lighting) -> Lighting:
 
 @jit
 def _ratios(
-    grey: Bytes, profiles: Singles, above: Indices, weights: Singles, gains: Singles, rows: Indices, columns: Indices
+    grey: Bytes,
+    profiles: Singles,
+    above: Indices,
+    weights: Singles,
+    gains: Singles,
+    rows: Indices,
+    columns: Indices,
 ) -> Singles:
     """Divide some rows and columns of a frame by their background."""
     ratios, one = np.empty((len(rows), len(columns)), np.float32), np.float32(1)
@@ -189,9 +227,16 @@ def _ratios(
 
 def _streaks(ratios: Pixels, is_dark_field: bool) -> Singles:
     """Give each line's factor, from a quantile on the side away from the objects."""
+    sign = np.float32(-1 if is_dark_field else 1)
+    ratios *= sign
     ratios.sort()
-    factors = ratios[:, round(STREAK_SAMPLES * (1 - STREAK_COVER if is_dark_field else STREAK_COVER))]
-    return np.asarray(factors / _middle(factors), np.float32)
+    factors, clearest = ratios[:, STREAK_RANK], ratios[:, CLEAREST_RANK]
+    usual_factor, usual_gap = _middle(factors), _middle(clearest - factors)
+    has_object = clearest - factors > MAX_UNEVENNESS + UNEVENNESS_IN_USUAL * usual_gap
+    factors = np.where(has_object, np.maximum(factors, usual_factor), factors) / np.float32(usual_factor)
+    is_shaded = (factors < MAX_SHADE).view(np.uint8)
+    factors[cv2.morphologyEx(is_shaded, cv2.MORPH_OPEN, _LINES).ravel() > 0] = 1
+    return np.asarray(factors, np.float32)
 
 
 def _middle(values: Pixels) -> float:
