@@ -144,17 +144,17 @@ def cpu_seconds(frames: Sequence[np.ndarray]) -> float:
 
 
 def speed(sets: dict[str, list[np.ndarray]], morphocut: str | None) -> None:
-    columns = "Frames", "Objects", "Megapixels a second", "MorphoCut's objects", "MorphoCut's", "Ratio"
+    columns = "Frames", "Objects", "Megapixels a second", "Over plain MorphoCut", "Over tuned MorphoCut"
     print_heading("From decoded frames to vignettes, in CPU time on one core", *columns)
     for name, frames in sets.items():
         objects, megapixels = cut_out(frames), sum(np.prod(frame.shape[:2]) for frame in frames) / 1e6
-        seconds, peer = min(cpu_seconds(frames) for _ in range(5)), ["", "", ""]
+        seconds, peer = min(cpu_seconds(frames) for _ in range(5)), ["", ""]
         if morphocut:
             with tempfile.TemporaryDirectory() as scratch:
                 np.save(path := Path(scratch, "frames.npy"), frames)
                 command = [morphocut, Path(__file__).with_name("frames_morphocut.py"), path]
-                found, taken = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-            peer = [f"{found:,}", f"{megapixels / taken:.1f}", f"{taken / seconds:.1f}×"]
+                peers = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+            peer = [f"{taken / seconds:.1f}× ({found:,} objects)" for taken, found in peers]
         print_row(name, f"{objects:,}", f"{megapixels / seconds:.0f}", *peer)
 
 

@@ -18,7 +18,7 @@ from gpurqa.outline import Background
 Singles: TypeAlias = NDArray[np.float32]
 
 WHITE = np.float32(255)
-CELLS_ACROSS, MIN_CELLS_ACROSS = 40, 4
+CELLS_ACROSS, MIN_CELLS_ACROSS = 40, 8
 MIN_CELL_SIDE = 12
 SAMPLES_ACROSS_CELL = 7
 MEDIAN_RANK, CLEAR_RANK = 24, 42
