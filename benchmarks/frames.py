@@ -162,7 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--morphocut", metavar="PYTHON")
     parser.add_argument("--held-out", type=int, default=3200, help="images that are composed into frames")
-    parser.add_argument("--training", type=int, default=15_000, help="images that train the model")
+    parser.add_argument("--training", type=int, default=10_000, help="images that train the model")
     options = parser.parse_args()
     folder = data_folder() / "frames"
     with one_thread():

@@ -13,7 +13,7 @@ import pyarrow as pa
 from gpurqa._core.arrays import Pixels
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, counted
-from gpurqa.detection import Finder, Framing, SearchedFrame
+from gpurqa.detection import MIN_STILL_FRAMES, Finder, Framing, SearchedFrame
 from gpurqa.outline import Segmentation, bits_needed
 from gpurqa.pipeline.measure import DeeperImage
 from gpurqa.sources import FrameShard, Image, Item, PixelReader, Reader, Sample, Source
@@ -21,6 +21,7 @@ from gpurqa.table import IN_FRAME, Chunk, Settings
 
 LOST = (Status.UNREADABLE, Status.DAMAGED, Status.MISSING, Status.READ_ERROR, Status.TOO_LARGE)
 """A row with one of these stands for a frame that was not searched."""
+_FINDERS_KEPT = 8
 _FINDING_OPTIONS = {"background": str, "threshold": float, "bit_depth": int}
 
 
@@ -85,7 +86,8 @@ class FrameSearch:
     ) -> None:
         self._shard, self._min_size = shard, framing.min_size
         self._segmentation, self._finds_bit_depth = segmentation, finds_bit_depth
-        references = () if framing.keep_still else shard.reference_items()
+        is_alone = framing.keep_still or len(shard.references) < MIN_STILL_FRAMES
+        references = () if is_alone else shard.reference_items()
         frames = ((posixpath.basename(item.id), partial(self._pixels, item)) for item in references)
         self._finder, self._references = _finder(segmentation, backends, frames)
 
@@ -182,7 +184,7 @@ class ObjectReader(PixelReader):
 
     def __init__(self, elsewhere: Source | None = None, roots: Sequence[str] = ()) -> None:
         super().__init__(elsewhere, roots)
-        self._finders = lru_cache(1)(self._make_finder)
+        self._finders = lru_cache(_FINDERS_KEPT)(self._make_finder)
         self._scene: tuple[tuple[str, FrameLocator], SearchedFrame] | None = None
 
     def _read_at(self, source: str, name: str, kind: str, place: str) -> Image:
