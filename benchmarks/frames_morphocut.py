@@ -1,7 +1,7 @@
 """The MorphoCut pipelines that `benchmarks.frames` times. They run in an environment that has MorphoCut.
 
-Both divide by a background, smooth, threshold, close small gaps, and cut out what FindRegions finds. The plain
-one uses NumPy and SciPy, on which MorphoCut is built, and one background for a whole sequence. The tuned one
+Both divide by a background, smooth, threshold, close small gaps, and cut out what FindRegions finds.
+The plain one uses NumPy and SciPy, as MorphoCut does, and one background for a whole sequence. The tuned one
 hands all that it can to OpenCV. Neither removes streaks from a single frame or joins pieces. Neither uses
 VignettingCorrector or ExtractROI, which would be far slower: the latter converts the frame for every object.
 """

@@ -114,11 +114,31 @@ def test_dirt_is_still_but_an_animal_that_lingers_is_not_even_if_the_lamp_flicke
     places = [(60, 60)] * 4 + [(100, 60), (140, 60), (180, 60)]
     frames = [photographed(with_discs([at, DIRT]), seed) * (1 - seed / 20) for seed, at in enumerate(places)]
     frames = [frame.astype(np.uint8) for frame in frames]
+    finder = finder_of(frames)
+    for frame, place in zip(frames, places, strict=True):
+        assert_found(centres_in(finder.find(frame)), [place])
+
+
+def finder_of(frames):
     finder = Finder(Segmentation(), Backends("cpu"))
     assert all(map(finder.add_reference, frames))
     assert finder.learn_still()
-    for frame, place in zip(frames, places, strict=True):
-        assert_found(centres_in(finder.find(frame)), [place])
+    return finder
+
+
+@pytest.mark.parametrize(("count", "noise", "level"), [(3, 2, 0), (7, 6, 120), (4, 3, 222), (7, 1, 228)])
+def test_dark_and_faint_dirt_is_removed_from_short_and_noisy_sequences(count, noise, level):
+    dirty = cv2.GaussianBlur(cv2.circle(canvas(), (170, 130), 12, level, cv2.FILLED), (0, 0), 1.5)
+    frames = [photographed(dirty, seed, noise) for seed in range(count)]
+    assert len(centres_in(search(frames[0]))) == 1
+    assert not any(map(centres_in, map(finder_of(frames).find, frames)))
+
+
+def test_different_animals_in_one_place_are_no_dirt():
+    drawn = [cv2.ellipse(canvas(), (160, 120), (40, 7), 26 * at, 0, 360, 30 + 25 * at, -1) for at in range(7)]
+    frames = [photographed(each, seed) for seed, each in enumerate(drawn)]
+    for scene, each in zip(map(finder_of(frames).find, frames), drawn, strict=True):
+        assert scene.areas[scene.at_least(6)] == pytest.approx([np.sum(each < 255)], rel=0.03)
 
 
 def test_a_threshold_and_a_background_are_obeyed():

@@ -4,7 +4,7 @@ Each step is array code for NumPy and CuPy. The `cpu` back end has a Numba loop 
 same bytes in one pass.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import cv2
@@ -31,9 +31,7 @@ NOISE_BLOCKS, SAMPLES_ACROSS_BLOCK = 8, 13
 LIMIT_BANDS = 32
 BAND_PIXELS = 1 << 24
 """Array code takes this many pixels at a time, which bounds its temporary arrays."""
-MIN_STILL_FRAMES = 3
 _MIN_LIGHT = np.float32(8)  # Dividing by less would make objects of single grey levels.
-_CLEAR = np.uint8(CLEAR)
 _ROUNDED_CLEAR, _BLACK = np.float32(CLEAR + 0.5), np.float32(0)
 
 
@@ -89,58 +87,6 @@ def _flatten(
             light = light_of_pixel(first[x], second[x], weight, gain)
             exact = contrast_of_pixel(np.float32(values[x]), light, is_dark_field)
             row[x] = np.uint8(np.int32(min(max(exact + _ROUNDED_CLEAR, _BLACK), WHITE)))
-
-
-def still_contrast(contrasts: Sequence[Bytes]) -> Bytes:
-    """Give the contrast of what stays put in some frames of a sequence, with 0 for none.
-
-    It must be in all of them, or in all but one of many. So an animal that lingers is not taken for dirt.
-    """
-    still = np.empty_like(contrasts[0])
-    _shared_contrast(np.stack(contrasts), int(len(contrasts) >= 2 * MIN_STILL_FRAMES), still)
-    return np.asarray(cv2.dilate(still, np.ones((3, 3), np.uint8)))  # The window may shake by a pixel.
-
-
-@jit
-def _shared_contrast(contrasts: Bytes, absences: int, still: Bytes) -> None:
-    """Take each pixel's median if all but `absences` of the frames have half of that, or else the least."""
-    count, height, width = contrasts.shape
-    ranked = np.empty((count, width), np.uint8)
-    for y in range(height):
-        for frame in range(count):  # an insertion sort of all the row's pixels at once
-            source, target = contrasts[frame, y], ranked[frame]
-            for x in range(width):
-                target[x] = max(source[x], _CLEAR) - _CLEAR
-            for rank in range(frame, 0, -1):
-                lower, upper = ranked[rank - 1], ranked[rank]
-                for x in range(width):
-                    lower[x], upper[x] = min(lower[x], upper[x]), max(lower[x], upper[x])
-        low, median, row = ranked[absences], ranked[count // 2], still[y]
-        for x in range(width):
-            shared = median[x] if low[x] > median[x] >> 1 else low[x]
-            row[x] = shared if shared > MIN_FAINT // 2 else 0
-
-
-def without_still(contrast: Array, still: Array) -> Array:
-    """Take away the contrast of what stays put, but never to below the background."""
-    return contrast - np.minimum(still, np.maximum(contrast, _CLEAR) - _CLEAR)
-
-
-def remove_still(contrast: Array, still: Array, backend: Backend) -> None:
-    """Take what stays put out of a frame's contrast."""
-    if backend == "cpu":
-        _remove_still(contrast.ravel(), still.ravel())
-    else:
-        contrast[:] = without_still(contrast, still)
-
-
-_without_still = inner(without_still)
-
-
-@jit
-def _remove_still(contrast: Bytes, still: Bytes) -> None:
-    for at in range(len(contrast)):
-        contrast[at] = _without_still(contrast[at], still[at])
 
 
 def find_limits(contrast: Array, lighting: Lighting, least_contrast: float | None) -> Limits:

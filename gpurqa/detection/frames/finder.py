@@ -20,6 +20,7 @@ from gpurqa.detection.frames import contrast as steps
 from gpurqa.detection.frames.grouping import Grouped, group_pieces
 from gpurqa.detection.frames.labelling import RunTable, label_runs
 from gpurqa.detection.frames.lighting import WHITE, Lighting, estimate_lighting
+from gpurqa.detection.frames.stills import MIN_STILL_FRAMES, remove_still, still_contrast
 from gpurqa.detection.frames.vignettes import as_eight_bit, cut_vignette, true_areas
 from gpurqa.outline import Segmentation
 
@@ -98,8 +99,8 @@ class Finder:
         """From now on, take what the references share for no object. Say whether there were enough."""
         while self._references:
             kind, contrasts = self._references.popitem()
-            if len(contrasts) >= steps.MIN_STILL_FRAMES:
-                self._stills[kind] = steps.still_contrast(list(contrasts.values()))
+            if len(contrasts) >= MIN_STILL_FRAMES:
+                self._stills[kind] = still_contrast(list(contrasts.values()))
         return bool(self._stills)
 
     def find(self, pixels: Pixels) -> SearchedFrame:
@@ -138,7 +139,7 @@ def _find_pieces(
     contrast = steps.flatten(_on(backend, grey), lighting, backend)
     limits = steps.find_limits(contrast, lighting, least_contrast)
     if still is not None:
-        steps.remove_still(contrast, _on(backend, still), backend)
+        remove_still(contrast, _on(backend, still), backend)
     return label_runs(steps.threshold(contrast, limits, backend), contrast, backend)
 
 
