@@ -20,7 +20,7 @@ import gpurqa
 from benchmarks.common import data_folder, print_heading, print_row
 from gpurqa._core.backends import Backends
 from gpurqa._core.threads import one_thread
-from gpurqa.detection import Finder, Framing
+from gpurqa.detection import FrameFinder, Framing
 from gpurqa.outline import Segmentation
 from gpurqa.sources import Listing, read_image
 
@@ -128,7 +128,7 @@ def composed_frames(held_out: int, training: int) -> list[np.ndarray]:
 
 def cut_out(frames: Sequence[np.ndarray]) -> int:
     """Do all that comes between decoding and measuring, and count the objects."""
-    finder, count = Finder(Segmentation(), Backends("cpu")), 0
+    finder, count = FrameFinder(Segmentation(), Backends("cpu")), 0
     for frame in frames[:: max(len(frames) // 7, 1)][:7] if len(frames) > 1 else ():
         finder.add_reference(frame)
     finder.learn_still()

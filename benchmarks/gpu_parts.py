@@ -28,7 +28,7 @@ from gpurqa._core import gpu
 from gpurqa._core.backends import Backends
 from gpurqa._core.threads import one_thread
 from gpurqa.cli.doctor import try_stages
-from gpurqa.detection import FINDING, Finder
+from gpurqa.detection import FINDING, FrameFinder
 from gpurqa.detection.frames.finder import example_frame
 from gpurqa.outline import Segmentation
 from gpurqa.recurrence import QUANTIFY, driver, kernels
@@ -178,9 +178,9 @@ def frames(tiny: bool) -> None:
     print_heading("Whole frames, in megapixels a second", "Side", "Back end", "The stage", "The whole search")
     for side in [48] if tiny else [1024, 2048, 8192]:
         frame, stage = example_frame(side), FINDING.example(side * side)
-        expected = Finder(Segmentation(), Backends("cpu")).find(frame).objects
+        expected = FrameFinder(Segmentation(), Backends("cpu")).find(frame).objects
         for backend in "cpu", "cuda":
-            search = partial(Finder(Segmentation(), Backends(backend)).find, frame)
+            search = partial(FrameFinder(Segmentation(), Backends(backend)).find, frame)
             np.testing.assert_equal(search().objects, expected)
             with one_thread():
                 rates = [frame.size / 1e6 / best_time(call) for call in (partial(stage, backend), search)]

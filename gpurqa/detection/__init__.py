@@ -2,5 +2,5 @@
 
 from gpurqa.detection.canvas import cut_out, draw_overlay
 from gpurqa.detection.folder import TABLE, FieldNames, staged
-from gpurqa.detection.frames import FINDING, MIN_STILL_FRAMES, Finder, Framing, SearchedFrame
+from gpurqa.detection.frames import FINDING, MIN_STILL_FRAMES, FrameFinder, Framing, SearchedFrame
 from gpurqa.detection.search import Search, search_field

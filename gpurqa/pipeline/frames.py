@@ -13,7 +13,7 @@ import pyarrow as pa
 from gpurqa._core.arrays import Pixels
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, counted
-from gpurqa.detection import MIN_STILL_FRAMES, Finder, Framing, SearchedFrame
+from gpurqa.detection import MIN_STILL_FRAMES, FrameFinder, Framing, SearchedFrame
 from gpurqa.outline import Segmentation, bits_needed
 from gpurqa.pipeline.measure import DeeperImage
 from gpurqa.sources import FrameShard, Image, Item, PixelReader, Reader, Sample, Source
@@ -129,9 +129,9 @@ class FrameSearch:
 
 def _finder(
     segmentation: Segmentation, backends: Backends, frames: Iterable[tuple[str, Callable[[], Pixels]]]
-) -> tuple[Finder, tuple[str, ...]]:
+) -> tuple[FrameFinder, tuple[str, ...]]:
     """Show a finder the references that can be read, and name those that made a difference."""
-    finder, names = Finder(segmentation, backends), []
+    finder, names = FrameFinder(segmentation, backends), []
     for name, load in frames:
         with suppress(Unmeasurable):
             if not finder.add_reference(load()):
@@ -202,7 +202,7 @@ class ObjectReader(PixelReader):
 
     def _make_finder(
         self, source: str, folder: str, references: tuple[str, ...], segmentation: Segmentation
-    ) -> Finder:
+    ) -> FrameFinder:
         frames = (
             (name, partial(self.read_frame, source, posixpath.join(folder, name))) for name in references
         )

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from gpurqa._core.backends import Backends
-from gpurqa.detection import Finder
+from gpurqa.detection import FrameFinder
 from gpurqa.outline import Segmentation
 
 HEIGHT, WIDTH = 240, 320
@@ -49,7 +49,7 @@ def write_frames(folder, frames):
 
 
 def search(pixels, backend="cpu", **options):
-    return Finder(Segmentation(**options), Backends(backend)).find(pixels)
+    return FrameFinder(Segmentation(**options), Backends(backend)).find(pixels)
 
 
 def centres_in(scene, min_size=6):

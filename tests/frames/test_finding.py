@@ -8,7 +8,7 @@ import pytest
 import gpurqa
 from benchmarks import frames as benchmark
 from gpurqa._core.backends import Backends
-from gpurqa.detection import Finder
+from gpurqa.detection import FrameFinder
 from gpurqa.detection.frames import contrast
 from gpurqa.outline import Segmentation
 from gpurqa.sources import read_image
@@ -120,7 +120,7 @@ def test_dirt_is_still_but_an_animal_that_lingers_is_not_even_if_the_lamp_flicke
 
 
 def finder_of(frames):
-    finder = Finder(Segmentation(), Backends("cpu"))
+    finder = FrameFinder(Segmentation(), Backends("cpu"))
     assert all(map(finder.add_reference, frames))
     assert finder.learn_still()
     return finder
@@ -157,7 +157,7 @@ def test_every_back_end_finds_the_same_objects(backend, is_dark_field, monkeypat
     ]
 
     def found(name):
-        finder = Finder(Segmentation("dark" if is_dark_field else "light"), Backends(name))
+        finder = FrameFinder(Segmentation("dark" if is_dark_field else "light"), Backends(name))
         alone = finder.find(frames[0])
         assert all(map(finder.add_reference, frames))
         assert finder.learn_still()

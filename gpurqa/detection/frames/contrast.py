@@ -15,7 +15,15 @@ from gpurqa._core.arrays import Array, Bytes, Indices, namespace, to_host
 from gpurqa._core.backends import Backend
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.jit import inner, jit
-from gpurqa.detection.frames.lighting import WHITE, Lighting, Singles, light_of_pixel, sorted_blocks, spread
+from gpurqa.detection.frames.lighting import (
+    WHITE,
+    Lighting,
+    Singles,
+    light_of_pixel,
+    median_of,
+    sorted_blocks,
+    spread,
+)
 
 CLEAR = 32
 """The background's value in a contrast image. Noise needs room below it."""
@@ -108,13 +116,13 @@ def find_limits(contrast: Array, lighting: Lighting, least_contrast: float | Non
     sums = sorted_blocks(windows.sum(axis=(0, 2), dtype=np.float32), NOISE_BLOCKS, NOISE_BLOCKS)
     # Objects raise the upper quantiles, so the deviation is the distance from the 16th to the 50th.
     low, median = (np.ascontiguousarray(sums[..., int(share * sums.shape[2])]) for share in (0.16, 0.5))
-    is_covered = median > WINDOW * CLEAR + np.maximum(WINDOW * MIN_FAINT / 2, 2 * np.median(median - low))
+    is_covered = median > WINDOW * CLEAR + max(WINDOW * MIN_FAINT / 2, 2 * median_of(median - low))
     # Evening out a bright field magnifies the noise where it is dim, so that is undone for comparing blocks.
     magnified = np.ones((LIMIT_BANDS, width), np.float32)
     if not lighting.is_dark_field:
         magnified = WHITE / np.maximum(lighting.at(spread(height, LIMIT_BANDS)), _MIN_LIGHT)
     deviation, level = (median - low) / cv2.resize(magnified, median.shape), median
-    deviation[is_covered] = np.median(deviation[~is_covered]) if not is_covered.all() else 0
+    deviation[is_covered] = median_of(deviation[~is_covered]) if not is_covered.all() else 0
     level[is_covered] = WINDOW * CLEAR
     deviation, level = (
         cv2.resize(cv2.medianBlur(each, 3), (width, LIMIT_BANDS)) for each in (deviation, level)

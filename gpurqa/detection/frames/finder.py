@@ -77,7 +77,7 @@ class SearchedFrame:
         return cut_vignette(self.pixels, self.lighting, self.objects, index)
 
 
-class Finder:
+class FrameFinder:
     """Finds the objects in the frames of one sequence. A `threshold` is a grey value of the vignettes."""
 
     def __init__(self, segmentation: Segmentation, backends: Backends) -> None:

@@ -155,7 +155,7 @@ def _clear_cells(logarithms: Singles) -> Flags:
     links[::2, ::2] = 1
     links[::2, 1::2] = _is_gradual(logarithms)
     links[1::2, ::2] = _is_gradual(logarithms.T).T
-    regions = cv2.connectedComponents(links, connectivity=4)[1][::2, ::2]
+    regions: Pixels = cv2.connectedComponents(links, connectivity=4)[1][::2, ::2]
     sizes = np.bincount(regions.ravel())
     levels = np.bincount(regions.ravel(), logarithms.ravel()) / np.maximum(sizes, 1)
     largest = sizes.argmax()
@@ -173,7 +173,7 @@ def _is_gradual(logarithms: Singles) -> Flags:
     departures = steps - slope.clip(-MAX_SLOPE, MAX_SLOPE)
     ranked, spare = np.sort(departures, axis=0), int((1 - BAND_COVER) * len(steps))
     beside_bands = departures - np.clip(0, ranked[spare], ranked[-1 - spare])
-    limit = np.clip(EDGE_IN_USUAL_STEPS * _middle(np.abs(beside_bands)), MIN_EDGE, MAX_EDGE)
+    limit = np.clip(EDGE_IN_USUAL_STEPS * median_of(np.abs(beside_bands)), MIN_EDGE, MAX_EDGE)
     return np.asarray(np.minimum(np.abs(departures), np.abs(beside_bands)) < limit)
 
 
@@ -189,7 +189,7 @@ def _polynomial_through(values: Singles, is_known: Flags) -> Singles:
 
 def _is_dark_field(residuals: Singles, level: float) -> bool:
     """Weigh what is brighter than the background against what is darker, and the room for each."""
-    limit = max(MIN_OUTLIER, OUTLIER_IN_USUAL_RESIDUALS * _middle(np.abs(residuals[::4, ::4])))
+    limit = max(MIN_OUTLIER, OUTLIER_IN_USUAL_RESIDUALS * median_of(np.abs(residuals[::4, ::4])))
     brighter, darker = (np.count_nonzero(side > limit) + 1 for side in (residuals, -residuals))
     return bool(brighter * (WHITE - level) ** 2 > darker * level**2)
 
@@ -231,7 +231,7 @@ def _streaks(ratios: Pixels, is_dark_field: bool) -> Singles:
     ratios *= sign
     ratios.sort()
     factors, clearest = ratios[:, STREAK_RANK], ratios[:, CLEAREST_RANK]
-    usual_factor, usual_gap = _middle(factors), _middle(clearest - factors)
+    usual_factor, usual_gap = median_of(factors), median_of(clearest - factors)
     has_object = clearest - factors > MAX_UNEVENNESS + UNEVENNESS_IN_USUAL * usual_gap
     factors = np.where(has_object, np.maximum(factors, usual_factor), factors) / np.float32(usual_factor)
     is_shaded = (factors < MAX_SHADE).view(np.uint8)
@@ -239,6 +239,6 @@ def _streaks(ratios: Pixels, is_dark_field: bool) -> Singles:
     return np.asarray(factors, np.float32)
 
 
-def _middle(values: Pixels) -> float:
+def median_of(values: Pixels) -> float:
     """Give the median, at a fraction of the cost of `np.median`."""
     return float(np.sort(values, axis=None)[values.size // 2])

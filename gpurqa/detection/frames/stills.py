@@ -26,8 +26,10 @@ def still_contrast(contrasts: Sequence[Bytes]) -> Bytes:
     usual, is_steady = np.empty_like(contrasts[0]), np.empty_like(contrasts[0])
     _compare(np.stack(contrasts), int(len(contrasts) >= 2 * MIN_STILL_FRAMES), usual, is_steady)
     places = np.flatnonzero(usual > 0)
-    spots, values = cv2.connectedComponents(usual)[1].take(places), usual.take(places)
-    is_dirt = np.bincount(spots, values * is_steady.take(places)) > MIN_STEADY_SHARE * np.bincount(spots, values)
+    labels: Pixels = cv2.connectedComponents(usual)[1]
+    spots, values = labels.take(places), usual.take(places)
+    steady_sums, sums = np.bincount(spots, values * is_steady.take(places)), np.bincount(spots, values)
+    is_dirt = steady_sums > MIN_STEADY_SHARE * sums
     usual.put(places[~is_dirt[spots]], 0)
     still: Pixels = cv2.dilate(usual, np.ones((3, 3), np.uint8))  # The window may shake by a pixel.
     return still
