@@ -16,6 +16,7 @@ from gpurqa.synthetic.coccolith_fields import draw_field
 from gpurqa.synthetic.coccoliths import SPECIES, write_coccoliths
 from gpurqa.synthetic.cruise import write_cruise
 from gpurqa.synthetic.shapes import write_shapes
+from tests.frames.scenes import drifting
 from tests.report.running import run
 
 ROOT = Path(__file__).parents[1]
@@ -70,6 +71,8 @@ def inputs(tmp_path_factory):
     shutil.copytree(folder / "crops", folder / "labelled")
     (folder / "fields").mkdir()
     Image.fromarray(draw_field(0).image).save(folder / "fields" / "field.png")
+    first, *later = map(Image.fromarray, drifting(4)[0])
+    first.save(folder / "tow.tif", save_all=True, append_images=later)
     return folder
 
 
