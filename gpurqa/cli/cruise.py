@@ -103,11 +103,13 @@ def detect(
         Path,
         typer.Option("--output", "-o", metavar="DIR", help="A folder that extract and predict then read."),
     ],
-    min_size: Annotated[float, typer.Option(help="The length of the smallest object, in pixels.")] = 36,
-    max_size: Annotated[float, typer.Option(help="The length of the largest object, in pixels.")] = 400,
+    min_size: Annotated[float, typer.Option(help="The length of the smallest object, in pixels.")] = 16,
+    max_size: Annotated[
+        float | None, typer.Option(help="The length of the largest object, in pixels. By default, any.")
+    ] = None,
     background: Annotated[str, typer.Option(metavar="KIND", help="dark or light.")] = "dark",
     footer: Annotated[int | None, typer.Option(help="Rows of the data bar. By default, detected.")] = None,
-    seed: Annotated[int, typer.Option(help="For the random fits.")] = 0,
+    seed: Annotated[int, typer.Option(help="Has no effect: nothing in the search is random.")] = 0,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier output.")] = False,

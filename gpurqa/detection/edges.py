@@ -2,12 +2,12 @@
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from gpurqa.detection.found import Floats, Points
 
 _NOISE_MULTIPLE = 5.0  # an edge's slope over that of the smoothest 15% of a field, which noise sets
 _MIN_SLOPE = 0.004  # of the grey range in a pixel, for pictures without noise
+_SURE_SLOPE = 0.012  # enough in any field: in a crowded one, even the smoothest part is not mere noise
 _CORNER = 0.5 + 0.5j  # scaling keeps a pixel's corner in place, not its centre
 _MAX_ROWS = 32_000  # OpenCV's limit on a map
 
@@ -23,30 +23,39 @@ def sample(image: Floats, points: Points) -> Floats:
     return np.asarray(values, np.float32).reshape(*points.shape, *image.shape[2:])
 
 
-class Edges:
-    """A field whose grey range is 0 to 1, shrunk by `step` and smoothed. Positions are in its own pixels."""
+def rescaled(field: Floats, step: float) -> Floats:
+    """Shrink a field so that each pixel spans `step` of its own, or enlarge it if that is below 1."""
+    method = cv2.INTER_AREA if step > 1 else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(field, None, fx=1 / step, fy=1 / step, interpolation=method), np.float32)
 
-    def __init__(self, field: Floats, step: float, sigma: float = 1.0) -> None:
-        self.step = step
-        if step != 1:
-            method = cv2.INTER_AREA if step > 1 else cv2.INTER_LINEAR
-            field = np.asarray(
-                cv2.resize(field, None, fx=1 / step, fy=1 / step, interpolation=method), np.float32
-            )
-        self.grey = np.asarray(cv2.GaussianBlur(field, (0, 0), sigma), np.float32)
+
+def to_field(points: Points, step: float) -> Points:
+    """Give points of a rescaled field in the pixels of the field itself."""
+    return np.asarray((points + _CORNER) * step - _CORNER, np.complex64)
+
+
+class Edges:
+    """A field whose grey range is 0 to 1, shrunk by `step` and smoothed. Positions are in its own pixels.
+
+    If it is a window on a larger field, `origin` is its top left corner there.
+    """
+
+    def __init__(self, field: Floats, step: float, origin: complex = 0) -> None:
+        self.step, self._origin = step, origin
+        self.grey = np.asarray(cv2.GaussianBlur(rescaled(field, step), (0, 0), 1), np.float32)
         slopes = [cv2.Sobel(self.grey, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1))]
         self._gradient = np.asarray(cv2.merge(slopes), np.float32)
         usual = np.percentile(abs(self._gradient[::3, ::3].view(np.complex64)), 15)
-        self.least = max(_NOISE_MULTIPLE * float(usual), _MIN_SLOPE)
+        self.least = float(np.clip(_NOISE_MULTIPLE * usual, _MIN_SLOPE, _SURE_SLOPE))
         """The least slope of an edge."""
 
     def to_field(self, points: Points) -> Points:
         """Give points in the pixels of the field."""
-        return np.asarray((points + _CORNER) * self.step - _CORNER, np.complex64)
+        return np.asarray(to_field(points, self.step) + self._origin, np.complex64)
 
     def from_field(self, points: Points) -> Points:
         """Undo `to_field`."""
-        return np.asarray((points + _CORNER) / self.step - _CORNER, np.complex64)
+        return to_field(points - np.complex64(self._origin), 1 / self.step)
 
     def gradient(self, points: Points) -> Points:
         """Give the slope and direction in which the grey rises. Outside the field it is 0."""
@@ -55,14 +64,6 @@ class Edges:
             abs(points.imag - (height - 1) / 2) < height / 2
         )
         return np.asarray(sample(self._gradient, points).view(np.complex64)[..., 0] * inside)
-
-    def chains(self, shortest: int) -> list[NDArray[np.int32]]:
-        """Give Canny's edges as runs of pixels. A run goes along an edge and comes back."""
-        scale = 100 / self.least
-        across, down = cv2.split(cv2.multiply(self._gradient, (scale,) * 4, dtype=cv2.CV_16S))
-        marked = cv2.Canny(across, down, 100, 200, L2gradient=True)
-        contours, _ = cv2.findContours(marked, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-        return [np.asarray(contour, np.int32) for contour in contours if len(contour) >= shortest]
 
     def nearest(self, points: Points, inwards: Points, reach: float | Floats) -> tuple[Floats, Points]:
         """Seek the steepest rise within `reach` of each point, along its unit normal `inwards`.

@@ -11,8 +11,8 @@ Floats = NDArray[np.float32]
 Points = NDArray[np.complex64]
 """Positions or directions as x + iy, where whole numbers are the centres of pixels."""
 
-MIN_GAP = 0.04
-"""An object is flagged as completed if a stretch longer than this share of its outline has no edge."""
+MIN_GAP, MIN_GAP_PIXELS = 0.04, 6
+"""An object is flagged as completed if its outline has no edge for more than this share and this length."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,13 @@ class Found:
         """Describe an outline, given which of some evenly spaced points round it lie on an edge."""
         marks = np.flatnonzero(on_edge)
         gap = np.diff(marks, append=marks[0] + len(on_edge)).max() - 1 if len(marks) else len(on_edge)
-        return cls(kind, outline, float(on_edge.mean()), bool(gap > MIN_GAP * len(on_edge)))
+        least = max(MIN_GAP, MIN_GAP_PIXELS / cv2.arcLength(as_contour(outline), True))
+        return cls(kind, outline, float(on_edge.mean()), bool(gap > least * len(on_edge)))
+
+    @property
+    def length(self) -> float:
+        """The diameter of the least circle round it."""
+        return 2 * cv2.minEnclosingCircle(as_contour(self.outline))[1]
 
     def mask(self) -> tuple[NDArray[np.bool_], int, int]:
         """Give the pixels within the outline, in their bounding box, with its top and left."""

@@ -10,7 +10,8 @@ from gpurqa.outline.pieces import Box
 FRINGE = 3  # pixels round a stroke that anti-aliasing and compression discolour
 _USUAL_FOOTER = 31  # rows
 _TOLERANCE = 2 / 255  # of the picture's range, for the errors of JPEG
-_PAPER_SHARE = 0.3  # even a row of dense text has more paper than this, and a row of the scene has less
+_MAX_GRAIN = 6  # tolerances by which the paper of a data bar may vary, as it does in a scanned print
+_BARE_SHARE = 0.85  # of a data bar's first row is paper: the rest may be the lines between its boxes
 
 
 def above_band(grey: Bytes, tolerance: int) -> int:
@@ -56,21 +57,25 @@ def above_scale(grey: Bytes, background: int, overlay_mask: Bytes, scale: Box, b
 
 
 def above_data_bar(grey: Pixels) -> int:
-    """Count the rows above a microscope's data bar: flat paper that starts abruptly, or below a rule."""
+    """Count the rows above a microscope's data bar: flat paper that starts abruptly, or below a rule.
+
+    The paper must start right across the picture, so the dark corners below a large object are no bar.
+    """
     height = len(grey)
     if height < 24:
         return height
     thinned = grey[:, :: max(1, grey.shape[1] // 512)].astype(np.float32)
     tolerance = _TOLERANCE * np.ptp(thinned)
-    paper = np.median(thinned[-max(8, height // 40) :])
-    shares = (abs(thinned - paper) <= tolerance).mean(axis=1)
+    foot = thinned[-max(8, height // 40) :]
+    paper = np.median(foot)
+    grain = np.clip(4 * np.median(abs(foot - paper)), tolerance, _MAX_GRAIN * tolerance)
+    shares = (abs(thinned - paper) <= grain).mean(axis=1)
     tops = np.arange(height - height // 3, height - 6)
     below = np.cumsum(shares[::-1])[::-1][tops] / (height - tops)
 
-    top = int(tops[((below - _PAPER_SHARE) * (height - tops)).argmax()])
-    is_abrupt = np.median(abs(thinned[top - 3] - thinned[top + 1])) > 2.5 * tolerance
-    if not (is_abrupt and shares[top:].mean() > 0.5 and np.median(shares[:top]) < _PAPER_SHARE):
-        top = height
+    is_abrupt = np.median(abs(thinned[tops - 3] - thinned[tops]), axis=1) > 2 * tolerance
+    is_top = is_abrupt & (shares[tops] > _BARE_SHARE) & (shares[tops - 3] < 0.5) & (below > 0.5)
+    top = int(tops[is_top].min(initial=height))
 
     scene = np.median(thinned[: tops[0]])
     spread = np.median(abs(thinned[: tops[0]] - scene))

@@ -64,7 +64,7 @@ def detect(
     output: PathLike | None = None,
     *,
     min_size: float = Search.min_size,
-    max_size: float = Search.max_size,
+    max_size: float | None = Search.max_size,
     background: str = Search.background,
     footer: int | None = None,
     seed: int = 0,
@@ -82,13 +82,13 @@ def detect(
     output : path, optional
         A folder for the crops, masks, overlays and table. `extract` and `predict` take it as a source.
     min_size, max_size : float
-        The range of the objects' lengths, in pixels.
+        The range of the objects' lengths, in pixels. By default there is no greatest length.
     background : {"dark", "light"}
         What the objects lie on. It is dark in a scanning electron micrograph.
     footer : int, optional
         The rows of the data bar at the foot of each field. By default it is detected.
     seed : int
-        For the random fits. The same seed gives the same objects, with any number of workers.
+        Has no effect, since nothing in the search is random.
     workers, client, scheduler
         As for `extract`. Fields are sent to the workers, so those need not see the files.
     overwrite : bool
@@ -106,7 +106,7 @@ def detect(
         If a setting is wrong, a path is missing, the output may not be replaced, or no field can be read.
     """
     search = Search(min_size, max_size, background, footer, seed)
-    executor, tasks = Executor(workers, client, scheduler), _tasks(Listing(fields), search)
+    executor, tasks = Executor(workers, client, scheduler), _tasks(Listing(fields))
     if (first := next(tasks, None)) is None:
         raise GpurqaError("there are no fields to search, only the output of gpurqa")
     searched: dict[int, _Searched] = {}
@@ -142,7 +142,7 @@ def detect(
     return table
 
 
-def _tasks(listing: Listing, search: Search) -> Iterator[Task[_Waiting]]:
+def _tasks(listing: Listing) -> Iterator[Task[_Waiting]]:
     """Decode the fields one by one, which is quick beside searching them."""
     names, number = FieldNames(), 0
     for shard in (shard for shard in listing if not isinstance(shard, crops.Crops)):
@@ -155,11 +155,7 @@ def _tasks(listing: Listing, search: Search) -> Iterator[Task[_Waiting]]:
                 micrograph = crops.Micrograph(
                     *names.take(shard.source, item.id), shard.source, item.id, status.value, reason
                 )
-                pixels = (
-                    math.prod(image.pixels.shape[:2]) * max(1, Search.min_size / search.min_size) ** 2
-                    if image
-                    else 0
-                )
+                pixels = math.prod(image.pixels.shape[:2]) if image else 0
                 yield Task(_Waiting(number := number + 1, micrograph, image), SECONDS_PER_PIXEL * pixels)
 
 

@@ -192,7 +192,7 @@ def test_precision_and_recall_among_debris():
     "settings",
     [
         {"min_size": 4},
-        {"max_size": 30},
+        {"max_size": 12},
         {"min_size": np.nan},
         {"background": "grey"},
         {"footer": -1},

@@ -1,0 +1,63 @@
+"""The outlines of hammers and plates, each sought in a window round its candidate."""
+
+import numpy as np
+
+from gpurqa.detection.background import Substrate
+from gpurqa.detection.conics import Ellipses
+from gpurqa.detection.edges import Edges, rescaled
+from gpurqa.detection.found import Floats, Found, paint
+from gpurqa.detection.hammers import find_hammers
+from gpurqa.detection.plates import find_plates
+
+_TRACED_LENGTHS = (60, 160)  # pixels; the window of a shorter or longer candidate is rescaled to these
+_REACH = 0.9  # of a candidate's length: how far its window goes to each side
+_MAX_OFFSET = 0.3  # of that length: how far the outline's middle may lie from the candidate's
+_MAX_LENGTH_RATIO = 1.6
+_RIM_GLOW = 1.5  # pixels beyond an ellipse's outline that are still its own
+
+
+def trace_straight(
+    field: Floats, background: Substrate, candidates: dict[str, Ellipses], ellipses: list[Found]
+) -> list[Found]:
+    """Give the hammers and plates whose candidates prove to have such an outline, apart from the ellipses."""
+    clear_of_ellipses = np.ones(field.shape, np.uint8)
+    for ellipse in ellipses:
+        outwards = np.exp(1j * np.angle(ellipse.outline - ellipse.outline.mean()))
+        paint(clear_of_ellipses, ellipse.outline + _RIM_GLOW * outwards, 0)
+    traced: list[Found] = []
+    for kind in ("hammer", "plate"):
+        centres, majors, _ = candidates[kind]
+        for centre, length in zip(centres.tolist(), (2 * abs(majors)).tolist(), strict=True):
+            top, left = (max(round(at - _REACH * length), 0) for at in (centre.imag, centre.real))
+            bottom, right = (max(round(at + _REACH * length), 0) for at in (centre.imag, centre.real))
+            window = np.s_[top:bottom, left:right]
+            if min(field[window].shape) < length / 2:
+                continue
+            step = length / float(np.clip(length, *_TRACED_LENGTHS))
+            edges = Edges(field[window], step, complex(left, top))
+            level = rescaled(background.grey[window], step)
+            is_clear = rescaled(clear_of_ellipses[window].astype(np.float32), step) > 0.5
+            particles = ((edges.grey > level + background.margin) & is_clear).view(np.uint8)
+            if kind == "hammer":
+                outlines = find_hammers(edges, level, particles, 2 * _MAX_LENGTH_RATIO * length)
+            else:
+                outlines = find_plates(edges, particles, length / _MAX_LENGTH_RATIO)
+            fitting = [
+                found
+                for found in outlines
+                if _is_at(found, centre, length) and not any(_is_at(found, *_span(other)) for other in traced)
+            ]
+            if fitting:
+                traced.append(max(fitting, key=lambda found: found.seen * found.length))
+    return traced
+
+
+def _span(found: Found) -> tuple[complex, float]:
+    return complex(found.outline.mean()), found.length
+
+
+def _is_at(found: Found, centre: complex, length: float) -> bool:
+    """Tell whether an outline has about this middle and length."""
+    own_centre, own_length = _span(found)
+    is_near = abs(own_centre - centre) < _MAX_OFFSET * length
+    return is_near and 1 / _MAX_LENGTH_RATIO < own_length / length < _MAX_LENGTH_RATIO
