@@ -32,6 +32,8 @@ CORE, FRINGE = 0.3, 0.55
 """In radii: the cells that must mark a coccolith, and those that may."""
 SIZE_SLACK = 1.3
 """A coccolith that is too short or too long by less than this factor counts neither way."""
+MISS_COSTS = (1, 5, 3)
+"""For each kind. Hammers and plates are rare, and a false one is caught when it is traced."""
 CELLS = np.stack(np.meshgrid(*[np.arange(0, SIDE, CELL)] * 2), axis=-1)
 
 
@@ -85,7 +87,7 @@ def targets(particles: list[LaidParticle]) -> np.ndarray:
         counts[near, kind] = 0
         is_edge_on = particle.kind == "ellipse" and major > 2.3 * minor
         if particle.visible > CLEAR and SHORTEST <= 2 * major <= LONGEST and not is_edge_on:
-            wanted[core, kind] = counts[core, kind] = 1
+            wanted[core, kind], counts[core, kind] = 1, MISS_COSTS[kind]
         elongation = np.log(major / minor) / 2 * np.exp(2j * angle)
         wanted[near, -5:-3] = offsets[near] / UNIT
         wanted[near, -3:] = np.log(radius / UNIT), elongation.real, elongation.imag
@@ -122,7 +124,7 @@ def loss(outputs: torch.Tensor, truth: torch.Tensor) -> tuple[torch.Tensor, torc
 def main() -> None:
     """Train, writing a running mean of the weights every so often."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=15_000)
+    parser.add_argument("--steps", type=int, default=11_800)
     parser.add_argument("--output", type=Path, default=network.WEIGHTS)
     parser.add_argument("--checkpoint", type=Path, required=True, help="A stopped run resumes from it.")
     options = parser.parse_args()

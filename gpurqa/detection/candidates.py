@@ -13,26 +13,23 @@ from gpurqa.detection.conics import Ellipses
 from gpurqa.detection.edges import rescaled, to_field
 from gpurqa.detection.found import Floats
 
-MIN_SCORE = {"ellipse": 0.45, "hammer": 0.2, "plate": 0.3}
-"""Less is asked of hammers and plates, since their outlines must then pass a test of their own."""
+MIN_SCORE = {"ellipse": 0.15, "hammer": 0.06, "plate": 0.3}
+"""The least score of a candidate, whose outline may yet prove it right."""
 
 _SCALE_RATIO = math.sqrt(2)  # so that two or three scales see each coccolith
 _LEAST_VOTE = 0.1
+_DOUBT = 0.25  # of a vote, against each object: it tells most on the smallest, which only one scale sees
 _SAME_PLACE, _SAME_SIZE = 0.4, 1.3  # in radii, and as a ratio: votes that differ by less are for one object
-_WITHIN = 1.2  # of an ellipse's radius: a smaller one that reaches no further lies on it
-_SMALLEST_TILE = 0.3  # the least radius of a coccolith, as a share of its coccosphere's
-_CLEAR_LEAD = 0.2  # in score, by which one of two nested ellipses rules out the other
-_CONCENTRIC = 0.3  # of a shield's radius: an ellipse whose centre is nearer than this is its ring
 
 
-class _Scored(NamedTuple):
+class Candidates(NamedTuple):
     """Possible objects of one kind, with the mean chance that the network gives each."""
 
     ellipses: Ellipses
     score: Floats
 
 
-def find_candidates(field: Floats, shortest: float) -> dict[str, Ellipses]:
+def find_candidates(field: Floats, shortest: float) -> dict[str, Candidates]:
     """Give the candidates of each kind from about this length up, in a field whose range is 0 to 1.
 
     Each is described by the ellipse that has its second moments.
@@ -45,8 +42,8 @@ def find_candidates(field: Floats, shortest: float) -> dict[str, Ellipses]:
     for number, kind in enumerate(network.KINDS):
         votes = [_votes(answer, number, step) for answer, step in zip(answers, steps, strict=True)]
         pooled = _pooled(np.vstack(votes), np.array(steps))
-        kept = _one_for_each(pooled, MIN_SCORE[kind])
-        candidates[kind] = pooled.ellipses.take(kept)
+        is_kept = pooled.score > MIN_SCORE[kind]
+        candidates[kind] = Candidates(pooled.ellipses.take(is_kept), pooled.score[is_kept])
     return candidates
 
 
@@ -67,7 +64,7 @@ def _votes(answer: Floats, kind: int, step: float) -> Floats:
     return np.column_stack([chance[rows, columns], centre.real, centre.imag, log_radius, *elongation])
 
 
-def _pooled(votes: Floats, steps: NDArray[np.float64]) -> _Scored:
+def _pooled(votes: Floats, steps: NDArray[np.float64]) -> Candidates:
     """Average the votes for each object. A scale that should have seen it, and did not, counts against it."""
     votes = votes[np.argsort(-votes[:, 0], kind="stable")]
     chances, places, log_radii = votes[:, 0], votes[:, 1:3], votes[:, 3]
@@ -78,38 +75,13 @@ def _pooled(votes: Floats, steps: NDArray[np.float64]) -> _Scored:
         if is_free[best]:
             alike = near[is_free[near] & (abs(log_radii[near] - log_radii[best]) < math.log(_SAME_SIZE))]
             is_free[alike] = False
-            mean = np.average(votes[alike, 1:], axis=0, weights=chances[alike] ** 2)
-            pools.append((chances[alike].sum(), *mean))
-    total, x, y, log_radius, straight, slanting = np.array(pools, np.float32).reshape(-1, 6).T
+            weights = chances[alike] ** 2
+            mean = weights @ votes[alike, 1:] / weights.sum()
+            pools.append((chances[alike].sum(), len(alike), *mean))
+    total, count, x, y, log_radius, straight, slanting = np.array(pools, np.float32).reshape(-1, 7).T
     elongation = straight + 1j * slanting
     major, minor = np.exp(log_radius + abs(elongation)), np.exp(log_radius - abs(elongation))
     lengths = 2 * major[:, None] / steps
     expected = ((lengths > network.SHORTEST) & (lengths < network.LONGEST)).sum(axis=1)
     ellipses = Ellipses(x + 1j * y, major * np.exp(0.5j * np.angle(elongation)), minor)
-    return _Scored(ellipses, total / np.maximum(expected, 1))
-
-
-def _one_for_each(scored: _Scored, least: float) -> NDArray[np.bool_]:
-    """Choose those above the least score, without the rings within shields or the coccospheres round them."""
-    ellipses, scores = scored
-    places = np.column_stack([ellipses.centre.real, ellipses.centre.imag])
-    radii = np.sqrt(abs(ellipses.major) * ellipses.minor)
-    nearby = scipy.spatial.KDTree(places).query_ball_point(places, radii)
-    is_kept = scores > least
-    for outer in np.argsort(-radii, kind="stable"):
-        if not is_kept[outer]:
-            continue
-        near = np.array(nearby[outer])
-        inner = near[radii[near] < radii[outer]]
-        offsets = ellipses.take([outer]).radii(ellipses.centre[inner])[0]
-        sizes = radii[inner] / radii[outer]
-        is_within = offsets + sizes < _WITHIN
-        is_concentric = offsets < _CONCENTRIC
-        is_tile = is_within & ~is_concentric & (sizes > _SMALLEST_TILE) & (scores[inner] > least / 2)
-        is_rival = is_concentric & (scores[inner] > scores[outer] + _CLEAR_LEAD)
-        if is_tile.sum() >= 2 or is_rival.any():
-            is_kept[outer] = False
-        else:
-            is_weaker_part = is_within & (scores[inner] < scores[outer] - _CLEAR_LEAD)
-            is_kept[inner[is_concentric | is_weaker_part]] = False
-    return is_kept
+    return Candidates(ellipses, total / (np.maximum(expected, count) + _DOUBT))

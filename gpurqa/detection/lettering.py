@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from gpurqa._core.arrays import Pixels
-from gpurqa.detection.found import Found
+from gpurqa.detection.found import Found, as_contour
 
 _INK = 0.97  # of pure white, which allows for the errors of JPEG
 _INKED_SHARE = 0.9
@@ -24,8 +24,8 @@ def without_lettering(objects: list[Found], grey: Pixels, background: str) -> li
 
 
 def _is_printed(found: Found, lightness: Pixels) -> bool:
-    mask, top, left = found.mask()
-    window = lightness[max(top, 0) : top + mask.shape[0], max(left, 0) : left + mask.shape[1]]
+    left, top, width, height = cv2.boundingRect(as_contour(found.outline))
+    window = lightness[max(top, 0) : top + height, max(left, 0) : left + width]
     if not window.size:
         return False
     white = np.iinfo(lightness.dtype).max

@@ -11,7 +11,7 @@ from gpurqa._core.arrays import MAX_PIXELS, Pixels
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, check_whole
 from gpurqa.detection.background import find_background
 from gpurqa.detection.candidates import find_candidates
-from gpurqa.detection.ellipses import trace_ellipses
+from gpurqa.detection.ellipses import find_ellipses
 from gpurqa.detection.found import Floats, Found
 from gpurqa.detection.lettering import without_lettering
 from gpurqa.detection.straight import trace_straight
@@ -71,7 +71,7 @@ def search_field(pixels: ArrayLike, search: Search) -> Scene:
     field = _levelled(grey, search.background)
     candidates = find_candidates(field, search.min_size)
     background = find_background(field)
-    ellipses = list(trace_ellipses(field, candidates["ellipse"]))
+    ellipses = find_ellipses(field, candidates["ellipse"])
     objects = ellipses + trace_straight(field, background, candidates, ellipses)
     objects = [found for found in objects if search.min_size <= found.length <= (search.max_size or np.inf)]
     objects = without_lettering(objects, grey, search.background)

@@ -1,33 +1,39 @@
 """The outlines of hammers and plates, each sought in a window round its candidate."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpurqa.detection.background import Substrate
-from gpurqa.detection.conics import Ellipses
+from gpurqa.detection.candidates import Candidates
 from gpurqa.detection.edges import Edges, rescaled
 from gpurqa.detection.found import Floats, Found, paint
 from gpurqa.detection.hammers import find_hammers
 from gpurqa.detection.plates import find_plates
 
+_LENGTHS = {"hammer": 1.6, "plate": 2}  # in semi-axes of the ellipse with the same second moments
 _TRACED_LENGTHS = (60, 160)  # pixels; the window of a shorter or longer candidate is rescaled to these
 _REACH = 0.9  # of a candidate's length: how far its window goes to each side
+_CORE = 0.1  # of that length: how near to its centre the particle must come
 _MAX_OFFSET = 0.3  # of that length: how far the outline's middle may lie from the candidate's
 _MAX_LENGTH_RATIO = 1.6
 _RIM_GLOW = 1.5  # pixels beyond an ellipse's outline that are still its own
 
 
 def trace_straight(
-    field: Floats, background: Substrate, candidates: dict[str, Ellipses], ellipses: list[Found]
+    field: Floats, background: Substrate, candidates: dict[str, Candidates], ellipses: list[Found]
 ) -> list[Found]:
     """Give the hammers and plates whose candidates prove to have such an outline, apart from the ellipses."""
     clear_of_ellipses = np.ones(field.shape, np.uint8)
     for ellipse in ellipses:
         outwards = np.exp(1j * np.angle(ellipse.outline - ellipse.outline.mean()))
         paint(clear_of_ellipses, ellipse.outline + _RIM_GLOW * outwards, 0)
+    is_free = (clear_of_ellipses > 0) & ~background.is_bare
     traced: list[Found] = []
-    for kind in ("hammer", "plate"):
-        centres, majors, _ = candidates[kind]
-        for centre, length in zip(centres.tolist(), (2 * abs(majors)).tolist(), strict=True):
+    for kind in _LENGTHS:
+        centres, majors, _ = candidates[kind].ellipses
+        for centre, length in zip(centres.tolist(), (_LENGTHS[kind] * abs(majors)).tolist(), strict=True):
+            if not _is_on_a_particle(is_free, centre, length):
+                continue
             top, left = (max(round(at - _REACH * length), 0) for at in (centre.imag, centre.real))
             bottom, right = (max(round(at + _REACH * length), 0) for at in (centre.imag, centre.real))
             window = np.s_[top:bottom, left:right]
@@ -50,6 +56,15 @@ def trace_straight(
             if fitting:
                 traced.append(max(fitting, key=lambda found: found.seen * found.length))
     return traced
+
+
+def _is_on_a_particle(is_free: NDArray[np.bool_], centre: complex, length: float) -> bool:
+    """Tell quickly whether a particle that is no ellipse passes near a candidate's centre."""
+    reach = _CORE * length
+    rows, columns = (
+        slice(max(round(at - reach), 0), max(round(at + reach), 0)) for at in (centre.imag, centre.real)
+    )
+    return bool(is_free[rows, columns].any())
 
 
 def _span(found: Found) -> tuple[complex, float]:

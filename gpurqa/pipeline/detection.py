@@ -38,7 +38,7 @@ SCHEMA = pa.schema(
         *((name, pa.int64()) for name in ("left", "top")),
     ]
 )
-SECONDS_PER_PIXEL = 2e-7
+SECONDS_PER_PIXEL = 8e-7
 BYTES_PER_PIXEL = 50
 """About what a search takes, at the default `min_size`."""
 

@@ -17,8 +17,8 @@ from gpurqa.synthetic.coccolith_surroundings import add_lettering, draw_substrat
 _SHARES = {"ellipse": 0.42, "slitted": 0.12, "hammer": 0.05, "plate": 0.05, "debris": 0.36}
 _SMALL, _LARGE = 64, 128
 """The lengths at which particles are drawn, before they are shrunk into a field."""
-_DIAGRAMS, _PLAIN = 0.1, 0.02
-"""The share of fields in which all particles lack texture, and of such particles in the other fields."""
+_DIAGRAMS = 0.1
+"""The share of fields whose particles have no texture."""
 _BROKEN = 0.1
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
@@ -122,7 +122,7 @@ def draw_crowd(stock: Stock, side: int, rng: Generator) -> tuple[NDArray[np.uint
     count = min(rng.poisson(coverage * (side / usual) ** 2), side**2 // 350)
     shares = np.array(list(_SHARES.values())) * rng.uniform(0.25, 1, len(_SHARES))
     if is_diagram:
-        stub.shadow, count, shares = 0, rng.integers(4, 16), np.array([4, 0, 2, 1, 3])
+        stub.shadow, count, shares = 0, rng.integers(6, 22), np.array([5, 0, 2, 1, 2])
     brightness = max(rng.uniform(0.6, 1.2), rng.uniform(1.9, 2.8) * float(np.median(stub.scene)))
     clumping, centre = rng.uniform(0, 0.8), rng.uniform(0, side, 2)
     for number, kind in enumerate(rng.choice(list(_SHARES), count, p=shares / shares.sum()).tolist()):
@@ -136,12 +136,13 @@ def draw_crowd(stock: Stock, side: int, rng: Generator) -> tuple[NDArray[np.uint
         depth = 0.4 * min(coverage, 1) * (1 - number / count)
         gain = brightness * np.exp(rng.normal(0, 0.15)) * (1 - depth)
         layers = stock.take(kind, length, rng)
-        if is_diagram or rng.random() < _PLAIN:
+        if is_diagram:
             layers = made_plain(layers, kind == "ellipse", rng)
         stub.lay(kind, layers, centre, pose @ _turn(rng.normal(0, 0.6)), gain)
-    for _ in range(rng.integers(0, 14)):
-        crumb = stock.take("debris", rng.uniform(4, 14), rng)
-        stub.lay("debris", crumb, rng.uniform(0, side, 2), _turn(rng.uniform(0, 7)), 1.2 * brightness)
+    boulders, crumbs = rng.uniform(45, 125, rng.integers(0, 3)), rng.uniform(4, 16, rng.integers(0, 14))
+    for length in (*boulders, *crumbs):
+        layers = stock.take("debris", length, rng)
+        stub.lay("debris", layers, rng.uniform(0, side, 2), _turn(rng.uniform(0, 7)), 1.1 * brightness)
     if rng.random() < 0.35:
         for _ in range(rng.integers(1, 5)):
             _lay_coccosphere(stub, stock, usual * rng.choice([0.45, 0.6, 1, 1.2, 1.4]), brightness, rng)

@@ -23,7 +23,7 @@ def draw_particle(kind: str, length: int, rng: Generator) -> Sprite:
     """Draw an ellipse, a slitted one, a hammer, a plate or a piece of debris, about `length` pixels long."""
     species = {"ellipse": ELLIPSES, "hammer": HAMMERS, "plate": PLATES}.get(kind)
     forms = [FORMS[name] for name in species] if species else DEBRIS
-    if rng.random() < {"ellipse": 0.15, "slitted": 0, "debris": 0.3}.get(kind, 0.7):
+    if rng.random() < {"ellipse": 0.15, "slitted": 0, "debris": 0.45}.get(kind, 0.7):
         return render(forms[rng.integers(len(forms))], length, rng.uniform(0, 2 * np.pi), rng)
     axis = np.linspace(-_ROOM, _ROOM, int(_ROOM * length), dtype=np.float32)
     z = (axis + 1j * axis[:, None]).astype(np.complex64)

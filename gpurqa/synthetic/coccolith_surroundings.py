@@ -12,6 +12,8 @@ from PIL import ImageDraw, ImageFont
 
 from gpurqa.synthetic.coccolith_scene import Image, blur, mottle
 
+_FINE = 3
+"""Samples for each pixel's side, so that small pores are round."""
 _FONTS = ("DejaVuSans", "DejaVuSans-Bold", "DejaVuSerif", "DejaVuSansMono", "STIXGeneral", "cmss10")
 _WORDS = ("10 µm", "5.0µm", "20 kV", "x8,000", "SE 06", "200 nm", "WD 9.0", "1000", *"ABCDGOOQ00689abdeoo")
 
@@ -35,21 +37,28 @@ def draw_substrate(side: int, rng: Generator) -> Image:
 
 def _pores(side: int, rng: Generator) -> Image:
     """Give the shading of round pores, whose lips may glow and whose walls may be as bright as the filter."""
-    radius = float(np.exp(rng.uniform(np.log(1.5), np.log(14))))
-    count = rng.poisson(rng.uniform(0.01, 0.16) * side**2 / (np.pi * radius**2))
-    holes, floors = np.zeros((2, side, side), np.uint8)
-    palest = rng.choice([110, 255])
-    for x, y, size, grey in rng.random((count, 4)).tolist():
-        centre, size = (int(16 * side * x), int(16 * side * y)), int(16 * radius * (0.85 + 0.3 * size))
-        cv2.circle(holes, centre, size, (255,), -1, cv2.LINE_AA, 4)
-        cv2.circle(floors, centre, size, (int(grey * palest),), -1, cv2.LINE_AA, 4)
-        if palest * grey > 100 and x < y:
-            aside = (centre[0] + size // 3, centre[1])
-            cv2.circle(floors, aside, 2 * size // 3, (int(60 * x),), -1, cv2.LINE_AA, 4)
-    hollow = holes.astype(np.float32) / 255
-    lips = blur(hollow, max(0.7, radius * rng.uniform(0.12, 0.6))) * rng.uniform(0.2, 1.9) ** 2
+    radius = float(np.exp(rng.uniform(np.log(1.5), np.log(14))) if rng.random() < 0.5 else rng.uniform(3, 8))
+    count = rng.poisson(rng.uniform(0.02, 0.13) * side**2 / (np.pi * radius**2))
+    holes, floors = np.zeros((2, _FINE * side, _FINE * side), np.uint8)
+    palest = rng.choice([110, 255, 255])
+    for x, y, size, grey, wall in rng.random((count, 5)).tolist():
+        centre = np.rint(_FINE * side * np.array([x, y])).astype(int)
+        size = round(_FINE * radius * (0.85 + 0.3 * size))
+        cv2.circle(holes, centre.tolist(), size, (255,), -1)
+        cv2.circle(floors, centre.tolist(), size, (int(grey**0.7 * palest),), -1)
+        if wall < 0.4:  # a slanting pore shows its wall on one side, and darkness on the other
+            aside = centre + rng.integers(-(size // 3), size // 3 + 1, 2)
+            cv2.circle(floors, aside.tolist(), 2 * size // 3, (int(400 * wall),), -1)
+    hollow, floor = (
+        cv2.resize(layer, (side, side), interpolation=cv2.INTER_AREA) / np.float32(255)
+        for layer in (holes, floors)
+    )
+    lips = sum(
+        blur(hollow, max(0.6, radius * rng.uniform(*widths))) * rng.uniform(0.2, 1.4) ** 2
+        for widths in ((0.1, 0.35), (0.35, 0.9))
+    )
     lips *= 1 + 0.25 * mottle(hollow.shape, 2 * radius, rng)
-    floor = floors / np.float32(255) * (1.5 * blur(hollow, max(0.5, radius / 5)) - 0.1) * hollow
+    floor *= 1 + rng.uniform(0, 1.5) * (blur(hollow, max(0.5, radius / 5)) - 0.8)
     return np.asarray((1 + lips) * (1 - hollow) + floor, np.float32)
 
 
