@@ -13,7 +13,7 @@ from gpurqa.detection.conics import Ellipses
 from gpurqa.detection.edges import rescaled, to_field
 from gpurqa.detection.found import Floats
 
-MIN_SCORE = {"ellipse": 0.15, "hammer": 0.06, "plate": 0.3}
+MIN_SCORE = {"ellipse": 0.1, "hammer": 0.03, "plate": 0.3}
 """The least score of a candidate, whose outline may yet prove it right."""
 
 _SCALE_RATIO = math.sqrt(2)  # so that two or three scales see each coccolith

@@ -13,7 +13,7 @@ from gpurqa.detection.edges import Edges
 from gpurqa.detection.found import Floats, Found, Points
 from gpurqa.detection.nested import choose_shields
 
-SURE_SCORE = 0.46
+SURE_SCORE = 0.47
 """A candidate with a higher score than this is a coccolith."""
 
 _LONGEST_TRACED = 128  # pixels; a longer ellipse is traced in a field that is halved until it is not

@@ -30,5 +30,7 @@ def _is_printed(found: Found, lightness: Pixels) -> bool:
         return False
     white = np.iinfo(lightness.dtype).max
     is_bright = window > (white + np.percentile(window, 10)) / 2
+    if found.kind == "hammer":  # the lines of a scale bar may be so thin that only their crests are white
+        window = cv2.dilate(window, _SOFT_EDGE)
     strokes = window[cv2.erode(is_bright.view(np.uint8), _SOFT_EDGE) > 0]
     return bool(strokes.size and np.mean(strokes > _INK * white) > _INKED_SHARE)

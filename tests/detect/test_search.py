@@ -111,7 +111,7 @@ def test_sizes_limit_what_is_found_and_a_ring_is_not_taken_for_its_shield():
     image = ellipse(blank(400, 600), (200, 200), (150, 130), grey=120)
     image = ellipse(ellipse(image, (200, 200), (45, 40), grey=220), (480, 200), (13, 10), ringed=True)
     image = photograph(image)
-    assert [round(found.outline.real.mean()) for found in objects(image)] == [200]
+    assert [round(found.outline.real.mean()) for found in objects(image, min_size=36)] == [200]
     assert [round(found.outline.real.mean()) for found in objects(image, min_size=20, max_size=150)] == [480]
 
 
