@@ -1,5 +1,6 @@
 """The outlines of hammers and plates, each sought in a window round its candidate."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +17,8 @@ _REACH = 0.9  # of a candidate's length: how far its window goes to each side
 _CORE = 0.1  # of that length: how near to its centre the particle must come
 _MAX_OFFSET = 0.3  # of that length: how far the outline's middle may lie from the candidate's
 _MAX_LENGTH_RATIO = 1.6
+_SHORTEST_T = 36  # pixels
+_T_SOLIDITY, _T_FILL = 0.6, 0.75  # a hammer fills less than these shares of its hull, and that of its box
 _RIM_GLOW = 1.5  # pixels beyond an ellipse's outline that are still its own
 
 
@@ -31,7 +34,8 @@ def trace_straight(
     traced: list[Found] = []
     for kind in _LENGTHS:
         centres, majors, _ = candidates[kind].ellipses
-        for centre, length in zip(centres.tolist(), (_LENGTHS[kind] * abs(majors)).tolist(), strict=True):
+        places = list(zip(centres.tolist(), (_LENGTHS[kind] * abs(majors)).tolist(), strict=True))
+        for centre, length in places + (_t_shaped(is_free) if kind == "hammer" else []):
             if not _is_on_a_particle(is_free, centre, length):
                 continue
             top, left = (max(round(at - _REACH * length), 0) for at in (centre.imag, centre.real))
@@ -56,6 +60,22 @@ def trace_straight(
             if fitting:
                 traced.append(max(fitting, key=lambda found: found.seen * found.length))
     return traced
+
+
+def _t_shaped(is_free: NDArray[np.bool_]) -> list[tuple[complex, float]]:
+    """Give the middle and length of each particle that is slender and wide at one end only.
+
+    The network overlooks some hammers that lie level, as scale bars do. Those are wide at both ends.
+    """
+    contours, _ = cv2.findContours(is_free.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    places = []
+    for contour in contours:
+        left, top, width, height = cv2.boundingRect(contour)
+        hull = cv2.contourArea(cv2.convexHull(contour))
+        is_slender = cv2.contourArea(contour) < _T_SOLIDITY * hull
+        if max(width, height) > _SHORTEST_T and is_slender and hull < _T_FILL * width * height:
+            places.append((complex(left + width / 2, top + height / 2), float(max(width, height))))
+    return places
 
 
 def _is_on_a_particle(is_free: NDArray[np.bool_], centre: complex, length: float) -> bool:
