@@ -27,7 +27,8 @@ _DWARF_PENALTY = 0.2  # off the score of one far smaller than the field's others
 _DWARF_SIZE = 0.7  # of the field's usual length: that penalty starts here, and is whole at half of this
 _NARROWING = ((0.16, 0.1), (0.12, 0.06), (0.08, 0.03), (0.06, 0.02))
 """For each refit, in radii: how far from the rim edges are sought, and how far off they lose their weight."""
-_GROWTHS = (1, 1.3)  # the network may see only the inner part of a plain shield
+_GROWTHS = ((1, 1), (1.3, 1.3), (1, 1.3))
+"""Of the two axes: the network may see only the inner part of a plain shield, or flatten a broken one."""
 _WIDE_START = ((0.35, 0.3), (0.3, 0.2), (0.2, 0.1))
 
 
@@ -78,10 +79,10 @@ def _fitted(edges: Edges, given: Ellipses) -> tuple[Ellipses, Floats]:
     """Fit candidates to their rims. Give also the score that an exact rim earns, as a plain shield's does."""
     best = _refitted(edges, given, _NARROWING, _MAX_REFIT)
     best_share = _exact_share(edges, best)
-    for growth in _GROWTHS:
-        rows = np.flatnonzero((best_share < _EXACT_SHARE) & (2 * growth * abs(given.major) > _EXACT_LENGTH))
+    for longer, wider in _GROWTHS:
+        rows = np.flatnonzero((best_share < _EXACT_SHARE) & (2 * longer * abs(given.major) > _EXACT_LENGTH))
         centre, major, minor = given.take(rows)
-        start = Ellipses(centre, growth * major, growth * minor)
+        start = Ellipses(centre, longer * major, np.minimum(wider * minor, longer * abs(major)))
         free = _refitted(edges, start, _WIDE_START + _NARROWING, 3 * _MAX_REFIT)
         share = _exact_share(edges, free)
         is_exact = share > _EXACT_SHARE
