@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 
 import numpy as np
 import scipy
@@ -36,7 +37,7 @@ def find_ellipses(field: Floats, candidates: Candidates) -> list[Found]:
     """Fit the candidates to a field whose range is 0 to 1, and trace those that are coccoliths."""
     steps = 2 ** np.ceil(np.log2(2 * abs(candidates.ellipses.major) / _LONGEST_TRACED)).clip(0)
     scales = [(Edges(field, step), steps == step) for step in np.unique(steps).tolist()]
-    ellipses, scores = Ellipses(*map(np.copy, candidates.ellipses)), candidates.score.copy()
+    ellipses, scores = deepcopy(candidates)
     proofs = np.zeros_like(scores)
     for edges, rows in scales:
         fitted, proofs[rows] = _fitted(edges, _at_scale(edges, ellipses.take(rows)))
