@@ -22,14 +22,14 @@ _DOUBT = 0.25  # of a vote, against each object: it tells most on the smallest, 
 _SAME_PLACE, _SAME_SIZE = 0.4, 1.3  # in radii, and as a ratio: votes that differ by less are for one object
 
 
-class Candidates(NamedTuple):
+class Sightings(NamedTuple):
     """Possible objects of one kind, with the mean chance that the network gives each."""
 
     ellipses: Ellipses
     score: Floats
 
 
-def find_candidates(field: Floats, shortest: float) -> dict[str, Candidates]:
+def find_candidates(field: Floats, shortest: float) -> dict[str, Sightings]:
     """Give the candidates of each kind from about this length up, in a field whose range is 0 to 1.
 
     Each is described by the ellipse that has its second moments.
@@ -43,7 +43,7 @@ def find_candidates(field: Floats, shortest: float) -> dict[str, Candidates]:
         votes = [_votes(answer, number, step) for answer, step in zip(answers, steps, strict=True)]
         pooled = _pooled(np.vstack(votes), np.array(steps))
         is_kept = pooled.score > MIN_SCORE[kind]
-        candidates[kind] = Candidates(pooled.ellipses.take(is_kept), pooled.score[is_kept])
+        candidates[kind] = Sightings(pooled.ellipses.take(is_kept), pooled.score[is_kept])
     return candidates
 
 
@@ -64,7 +64,7 @@ def _votes(answer: Floats, kind: int, step: float) -> Floats:
     return np.column_stack([chance[rows, columns], centre.real, centre.imag, log_radius, *elongation])
 
 
-def _pooled(votes: Floats, steps: NDArray[np.float64]) -> Candidates:
+def _pooled(votes: Floats, steps: NDArray[np.float64]) -> Sightings:
     """Average the votes for each object. A scale that should have seen it, and did not, counts against it."""
     votes = votes[np.argsort(-votes[:, 0], kind="stable")]
     chances, places, log_radii = votes[:, 0], votes[:, 1:3], votes[:, 3]
@@ -84,4 +84,4 @@ def _pooled(votes: Floats, steps: NDArray[np.float64]) -> Candidates:
     lengths = 2 * major[:, None] / steps
     expected = ((lengths > network.SHORTEST) & (lengths < network.LONGEST)).sum(axis=1)
     ellipses = Ellipses(x + 1j * y, major * np.exp(0.5j * np.angle(elongation)), minor)
-    return Candidates(ellipses, total / (np.maximum(expected, count) + _DOUBT))
+    return Sightings(ellipses, total / (np.maximum(expected, count) + _DOUBT))

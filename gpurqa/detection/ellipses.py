@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from gpurqa.detection.candidates import Candidates
+from gpurqa.detection.candidates import Sightings
 from gpurqa.detection.conics import Ellipses, fit
 from gpurqa.detection.edges import Edges
 from gpurqa.detection.found import Floats, Found, Points
@@ -33,7 +33,7 @@ _GROWTHS = ((1, 1), (1.3, 1.3), (1, 1.3))
 _WIDE_START = ((0.35, 0.3), (0.3, 0.2), (0.2, 0.1))
 
 
-def find_ellipses(field: Floats, candidates: Candidates) -> list[Found]:
+def find_ellipses(field: Floats, candidates: Sightings) -> list[Found]:
     """Fit the candidates to a field whose range is 0 to 1, and trace those that are coccoliths."""
     steps = 2 ** np.ceil(np.log2(2 * abs(candidates.ellipses.major) / _LONGEST_TRACED)).clip(0)
     scales = [(Edges(field, step), steps == step) for step in np.unique(steps).tolist()]

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa.detection.background import Substrate
-from gpurqa.detection.candidates import Candidates
+from gpurqa.detection.candidates import Sightings
 from gpurqa.detection.edges import Edges, rescaled
 from gpurqa.detection.found import Floats, Found, paint
 from gpurqa.detection.hammers import find_hammers
@@ -23,7 +23,7 @@ _RIM_GLOW = 1.5  # pixels beyond an ellipse's outline that are still its own
 
 
 def trace_straight(
-    field: Floats, background: Substrate, candidates: dict[str, Candidates], ellipses: list[Found]
+    field: Floats, background: Substrate, candidates: dict[str, Sightings], ellipses: list[Found]
 ) -> list[Found]:
     """Give the hammers and plates whose candidates prove to have such an outline, apart from the ellipses."""
     clear_of_ellipses = np.ones(field.shape, np.uint8)
