@@ -23,6 +23,7 @@ class Status(StrEnum):
     READ_ERROR = "read_error"  # the disk failed, or a zip's checksum did; the next run tries again
     TOO_LARGE = "too_large"  # past the limit on pixels or bytes
     BLANK = "blank"  # no object in the image
+    CROWDED = "crowded"  # a scene of many separate organisms, and no vignette of one
     BAD_MASK = "bad_mask"  # the user's mask is absent, unreadable or of another size
     TOO_LONG = "too_long"  # past the limit on outline points
     TOO_SHORT = "too_short"  # with circular=False, an outline too short for one vector

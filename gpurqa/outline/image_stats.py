@@ -11,6 +11,13 @@ from gpurqa._core.jit import inner, jit
 MIN_BAR = 7  # pixels in the shortest scale bar
 MIN_UPRIGHT = 16  # and in the shortest upright one, which must not be a letter
 MIN_INK = 32  # grey levels between the background and the faintest scale bar
+MEDIAN_DEVIATION = 0.67  # half of Gaussian noise lies within so many standard deviations
+_USUAL_STEP = 1.37  # and two thirds of the steps between its pixels within so many
+# A ruled stroke, in shares of the image's greatest contrast:
+_EDGE = 0.4  # its edge's step, and that edge's distance from the background
+_INKED = 0.7  # its core's distance from the background
+_CLEAR = 0.1  # the most that the rows beside it differ
+_EVEN = 6  # its step is this many times what its tone varies by
 
 
 class ImageStats(NamedTuple):
@@ -19,7 +26,9 @@ class ImageStats(NamedTuple):
     background: float
     """The median of the border."""
     noise: float
-    """The background's standard deviation, estimated from quantiles."""
+    """The background's standard deviation, estimated from quantiles. It includes any shading."""
+    grain: float
+    """The part of that which changes from one pixel to the next."""
     low: int
     high: int
     two_valued: bool
@@ -29,10 +38,10 @@ class ImageStats(NamedTuple):
 
 def image_stats(grey: Bytes) -> ImageStats:
     """Describe an 8-bit image."""
-    background, noise, low, high, two_valued, ruled, upright = _image_stats(grey)
+    background, noise, grain, low, high, two_valued, ruled, upright = _image_stats(grey)
     if upright and not ruled:
-        ruled = _image_stats(grey.T.copy())[5]
-    return ImageStats(background, noise, low, high, two_valued, ruled)
+        *_, ruled, _ = _image_stats(grey.T.copy())
+    return ImageStats(background, noise, grain, low, high, two_valued, ruled)
 
 
 def border(image: Pixels) -> Pixels:
@@ -58,7 +67,7 @@ def _ranked(counts: NDArray[np.int32], row: np.int64, rank: int) -> int:
 
 
 @jit
-def _image_stats(grey: Bytes) -> tuple[float, float, int, int, bool, bool, bool]:
+def _image_stats(grey: Bytes) -> tuple[float, float, float, int, int, bool, bool, bool]:
     height, width = grey.shape
     values, steps = np.int64(0), np.int64(1)
     counts = np.empty((2, 256), np.int32)
@@ -79,12 +88,12 @@ def _image_stats(grey: Bytes) -> tuple[float, float, int, int, bool, bool, bool]
     background = (_ranked(counts, values, (n - 1) // 2) + _ranked(counts, values, n // 2)) / 2
 
     # Steps between neighbours show noise that is clipped at black or white. The spread shows shading.
-    grain = _ranked(counts, steps, n * 2 // 3) / 1.37
+    grain = _ranked(counts, steps, n * 2 // 3) / _USUAL_STEP
     for level in range(256):
         counts[steps, level] = 0
     for level in range(256):
         counts[steps, int(abs(level - background))] += counts[values, level]
-    noise = _ranked(counts, steps, n // 2) / 0.67
+    noise = _ranked(counts, steps, n // 2) / MEDIAN_DEVIATION
     noise = grain if grain > noise else noise
 
     two_valued = True
@@ -96,7 +105,7 @@ def _image_stats(grey: Bytes) -> tuple[float, float, int, int, bool, bool, bool]
 
     # A ruled stroke: a row of pixels that all step sharply from the row above, and to the same tone.
     contrast = background - low if background - low > high - background else high - background
-    jump = np.int16(0.4 * contrast if 0.4 * contrast > MIN_INK else MIN_INK)
+    jump = np.int16(_EDGE * contrast if _EDGE * contrast > MIN_INK else MIN_INK)
     ruled = False
     for y in range(height - 1):
         sharp = np.int32(0)
@@ -109,14 +118,16 @@ def _image_stats(grey: Bytes) -> tuple[float, float, int, int, bool, bool, bool]
                 here = np.int64(grey[y + 1, x])
                 climb = here - np.int64(grey[y, x])
                 core = grey[y + 2 if y + 2 < height else y + 1, x]  # an anti-aliased bar is paler at its edge
-                inked = (abs(here - background) >= 0.7 * contrast) | (
-                    abs(core - background) >= 0.7 * contrast
+                inked = (abs(here - background) >= _INKED * contrast) | (
+                    abs(core - background) >= _INKED * contrast
                 )
                 above, higher = grey[y - 1 if y else 0, x], grey[y - 2 if y > 1 else 0, x]
-                clear = abs(np.int64(above) - np.int64(higher)) < 0.1 * contrast  # a glassy wall has a halo
-                if (abs(climb) < jump) | (abs(here - background) < 0.4 * contrast) | (not (inked & clear)):
+                clear = (
+                    abs(np.int64(above) - np.int64(higher)) < _CLEAR * contrast
+                )  # a glassy wall has a halo
+                if (abs(climb) < jump) | (abs(here - background) < _EDGE * contrast) | (not (inked & clear)):
                     length = 0
-                elif (length > 0) & (abs(here - tone) + abs(climb - rise) <= abs(rise) / 6):
+                elif (length > 0) & (abs(here - tone) + abs(climb - rise) <= abs(rise) / _EVEN):
                     length += 1
                     ruled |= length >= MIN_BAR
                 else:
@@ -131,4 +142,4 @@ def _image_stats(grey: Bytes) -> tuple[float, float, int, int, bool, bool, bool]
                 step = np.int16(np.int16(grey[y + row, x + 1]) - np.int16(grey[y + row, x]))
                 least, most = step if step < least else least, step if step > most else most
             upright |= bool((least >= jump) | (most <= np.int16(-jump)))
-    return background, noise, int(low), int(high), two_valued, ruled, upright
+    return background, noise, grain, int(low), int(high), two_valued, ruled, upright

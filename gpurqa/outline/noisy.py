@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Bytes, Pixels
-from gpurqa.outline.image_stats import border, median
+from gpurqa.outline.image_stats import MEDIAN_DEVIATION, border, median
 from gpurqa.outline.pieces import Box, keep_seeded
 from gpurqa.outline.repairs import wipe_debris
 from gpurqa.outline.walls import fill_tube, seal_frame
 
+SUBLEVELS = 16  # steps of a relief's height to one grey level
 _GLASS = 14  # pixels: half the widest gap between the walls of a glassy cell
 _WEAK, _STRONG, _WALL = 3.5, 7.0, 9.0  # in standard deviations of the smoothed background
 _MIN_SIGMA = 0.6  # grey levels
@@ -24,7 +25,7 @@ _STEPS = np.linspace(0, 1, 24)
 _X, _Y = (axis.ravel() for axis in np.meshgrid(2 * _STEPS - 1, 2 * _STEPS - 1))
 _TERMS = np.stack([np.ones_like(_X), _X, _X * _X, _Y, _Y * _Y], axis=1)
 _RIM = (np.abs(_X) == 1) | (np.abs(_Y) == 1)
-_WHITE, _CLIPPED = 16 * 255, 40  # sixteenths of a level
+_WHITE, _CLIPPED = SUBLEVELS * 255, 40  # sixteenths of a level
 _RIDGE = np.diag([1e-6, 0.1, 0.3, 0.1, 0.3])
 
 
@@ -53,9 +54,9 @@ def relief(channel: Bytes) -> Relief:
     ]
     smooth -= background.clip(np.int16(0), np.int16(_WHITE), out=background)
     sides: list[Pixels] = [
-        cv2.addWeighted(smooth, sign / 16, smooth, 0, 0, dtype=cv2.CV_8U) for sign in (1, -1)
+        cv2.addWeighted(smooth, sign / SUBLEVELS, smooth, 0, 0, dtype=cv2.CV_8U) for sign in (1, -1)
     ]
-    sigma = median(np.abs(border(inset))[ring]) / (0.67 * 16)
+    sigma = median(np.abs(border(inset))[ring]) / (MEDIAN_DEVIATION * SUBLEVELS)
     return Relief(sides[0], sides[1], max(sigma, _MIN_SIGMA), smooth)
 
 
@@ -118,7 +119,7 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     between = (main | other if side == 0 else main) * (cv2.dilate(cell, _square(3)) == 0)
     unsettled = cv2.blur(between, (9, 9)) > int(1.2 * sigma)
     cell |= _closed(cell & (main > int(_WALL * sigma)), _GLASS) & unsettled
-    fill_tube(foreground, height, 16 * sigma)
+    fill_tube(foreground, height, SUBLEVELS * sigma)
     seal_frame(foreground)
     return _closed(foreground, 2)
 

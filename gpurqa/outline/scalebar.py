@@ -3,6 +3,8 @@
 Every function takes `ink`, the image's contrast with its background on one side, in which marks are bright.
 """
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from gpurqa.outline.pieces import Box, enclosing, piece_boxes
 
 _MAX_BARS = 8
 _DASH_GAP = 10  # pixels
+_BRACKET_SLACK = 2  # pixels by which two brackets may disagree on a side
 
 
 def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
@@ -37,7 +40,16 @@ def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
     return []
 
 
-def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
+class Brackets(NamedTuple):
+    """Corner brackets, by which an instrument's software says which object a vignette is of."""
+
+    strokes: Bytes
+    """1 on the brackets and their fringe."""
+    held: Box | None
+    """The box that they span, if they are opposite corners of one."""
+
+
+def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Brackets | None:
     """Mark thin right angles. One alone may be a spine, unless the picture also has a scale."""
     drawn: Pixels = (ink > int(0.8 * contrast)).view(np.uint8)
     if cv2.countNonZero(drawn) < 2 * MIN_BAR - 1:
@@ -58,7 +70,19 @@ def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Bytes | None:
     for box in corners:
         marked[box.slices] |= strokes[box.slices]
     grown: Pixels = cv2.dilate(marked, np.ones((3, 3), np.uint8))
-    return grown
+    return Brackets(grown, _spanned(strokes, corners))
+
+
+def _spanned(strokes: Bytes, corners: list[Box]) -> Box | None:
+    """Give the box round some corners, if each lies in that corner of it and all four sides are marked."""
+    whole, sides = enclosing(corners), set()
+    for box in corners:
+        corner = strokes[box.slices]
+        for side in ("top" if corner[0].all() else "bottom", "left" if corner[:, 0].all() else "right"):
+            if abs(getattr(box, side) - getattr(whole, side)) > _BRACKET_SLACK:
+                return None
+            sides.add(side)
+    return whole if len(sides) == len(whole) else None
 
 
 def _stands_out(ink: Bytes, strokes: Bytes) -> bool:

@@ -1,20 +1,29 @@
 """Pixels to a `Shape`."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa.outline.foreground import find_object
+from gpurqa.outline.crowds import refuse_crowd
+from gpurqa.outline.foreground import FILLS_FRAME, find_object
 from gpurqa.outline.grey import Picture, as_image, as_mask, as_picture, eight_bit
 from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
-from gpurqa.outline.marks import find_marks, paint_out
+from gpurqa.outline.lighting import evenly_lit
+from gpurqa.outline.margins import within_margins
+from gpurqa.outline.marks import clear_outside, find_marks, paint_out
+from gpurqa.outline.pieces import Box
 from gpurqa.outline.shape import Segmentation, Shape
 from gpurqa.outline.trace import Traced, trace
 
 _DEFAULT = Segmentation()
 _SIDES = {"auto": 0, "dark": 1, "light": -1}  # which way the object lies from the background
+_THIN_MARGIN = 3  # pixels: no more than this is a line round the picture, whatever that shows
+_MIN_CONTRAST = 16 / 255  # of white, between a rectangular object and its background
+_MAX_SCALE_SHARE, _MAX_SCALE_ROWS = 0.25, 100  # the most of an image that a scale bar and its text cover
 
 
 def find_shape(
@@ -25,7 +34,7 @@ def find_shape(
     Parameters
     ----------
     pixels : array_like
-        (H, W), or (H, W, C) with grey, grey and alpha, RGB or RGBA. Booleans, integers, or floats in 0..1.
+        (H, W), or (H, W, C) with grey, grey and alpha, RGB or RGBA. Booleans, integers or floats.
     segmentation : Segmentation
         What is known of the background, the threshold and the footer.
     mask : array_like, optional
@@ -39,7 +48,7 @@ def find_shape(
     Raises
     ------
     Unmeasurable
-        With the status `unreadable`, `too_large`, `bad_mask`, `blank` or `too_long`.
+        With the status `unreadable`, `too_large`, `bad_mask`, `blank`, `crowded` or `too_long`.
     """
     image = as_image(pixels)
     side = _SIDES[segmentation.background]
@@ -48,8 +57,8 @@ def find_shape(
         if foreground.shape != image.shape[:2]:
             sizes = (f"{each.shape[1]} x {each.shape[0]}" for each in (foreground, image))
             raise Unmeasurable(Status.BAD_MASK, "the mask has {} pixels, and its image {}".format(*sizes))
-        picture = as_picture(image, segmentation.bit_depth)
-        return _shape(image, picture, _look(picture)[1], foreground, trace(foreground), side)
+        view = _look(as_picture(image, segmentation.bit_depth))
+        return _shape(image, view, foreground, trace(foreground), side)
 
     if segmentation.footer:
         if segmentation.footer >= len(image):
@@ -57,58 +66,115 @@ def find_shape(
             raise Unmeasurable(Status.BLANK, reason)
         image = image[: -segmentation.footer]
     picture = as_picture(image, segmentation.bit_depth)
-    grey, stats = _look(picture)
-    if stats.ruled:
-        if not stats.two_valued or picture.colour is not None:
-            picture, grey, stats = _unmarked(picture, grey, stats, segmentation.footer is None)
-            image = image[: len(grey)]
-        elif _is_only_a_scale(grey, stats):
+    box = within_margins(picture.grey, picture.white)
+    if (box.height, box.width) != picture.grey.shape and (
+        shape := _inside(image, picture, box, segmentation)
+    ):
+        return shape
+    return _segment(image, _look(picture), segmentation)
+
+
+class _View(NamedTuple):
+    picture: Picture
+    grey: Bytes
+    """The picture in the 8 bits that segmentation works in."""
+    stats: ImageStats
+
+
+def _look(picture: Picture) -> _View:
+    grey = eight_bit(picture)
+    return _View(picture, grey, image_stats(grey))
+
+
+def _inside(image: Pixels, picture: Picture, box: Box, segmentation: Segmentation) -> Shape | None:
+    """Segment the picture within a margin. Gives None if that rectangle is itself the object."""
+    whole = _look(picture)
+    if whole.stats.two_valued:
+        return None
+    view = _look(picture._replace(cut_out=None).changed(lambda each: each[box.slices].copy()))
+    background, outside = _background(view), np.ones(picture.grey.shape, np.uint8)
+    outside[box.slices] = 0
+    margin = max(box.left, box.top, outside.shape[1] - box.right, len(outside) - box.bottom)
+    step = abs(cv2.mean(picture.grey, outside)[0] - background) / picture.white
+    may_be_object = margin > _THIN_MARGIN and step > _MIN_CONTRAST
+    # A camera's background is noisy, or else cut off at black or white. Any other flat tone was drawn.
+    if (
+        may_be_object
+        and not view.stats.noise
+        and _MIN_CONTRAST < background / picture.white < 1 - _MIN_CONTRAST
+    ):
+        return None
+    try:
+        shape = _segment(image[box.slices], view, segmentation)
+    except Unmeasurable as error:
+        if may_be_object and error.status is Status.BLANK:
+            return None
+        raise
+    shape.origin = box.left, box.top
+    return None if may_be_object and shape.area > FILLS_FRAME * shape.mask.size else shape
+
+
+def _segment(image: Pixels, view: _View, segmentation: Segmentation) -> Shape:
+    side = _SIDES[segmentation.background]
+    if view.stats.ruled:
+        if not view.stats.two_valued or view.picture.colour is not None:
+            view = _unmarked(view, segmentation.footer is None)
+            image = image[: len(view.grey)]
+        elif _is_only_a_scale(view.grey, view.stats):
             raise Unmeasurable(Status.BLANK, "the image holds only a scale bar")
 
+    picture, grey, stats = view
     if segmentation.threshold is not None:
-        foreground = _beyond(
-            picture, segmentation.threshold * picture.gain, side, _background(picture, stats)
-        )
-    elif stats.two_valued and (stats.low < stats.high or picture.colour is None):
+        level = (segmentation.threshold - picture.black) * picture.gain
+        foreground = _beyond(picture, level, side, _background(view))
+    elif picture.cut_out is not None:
+        foreground = picture.cut_out
+    elif _is_silhouette(view):
         foreground = _other_value(grey, stats, side)
     else:
-        shape = _shape(image, picture, stats, *find_object(grey, picture.colour, stats, side), side)
+        if (evened := evenly_lit(*view)) is not None:
+            picture, grey, stats = view = _look(evened)
+        shape = _shape(image, view, *find_object(grey, picture.colour, stats, side), side)
         shape.mask_is_exact = False
         return shape
-    return _shape(image, picture, stats, foreground, trace(foreground), side)
+    refuse_crowd(foreground)
+    return _shape(image, view, foreground, trace(foreground), side)
 
 
-def _look(picture: Picture) -> tuple[Bytes, ImageStats]:
-    grey = eight_bit(picture)
-    return grey, image_stats(grey)
-
-
-def _unmarked(
-    picture: Picture, grey: Bytes, stats: ImageStats, find_footer: bool
-) -> tuple[Picture, Bytes, ImageStats]:
-    rows, overlay_mask, _ = find_marks(grey, stats, find_footer)
-    if rows == len(grey) and overlay_mask is None:
-        return picture, grey, stats
+def _unmarked(view: _View, find_footer: bool) -> _View:
+    marks = find_marks(view.grey, view.stats, find_footer)
+    if marks.rows == len(view.grey) and marks.overlay_mask is None:
+        return view
 
     def clean(image: Pixels) -> Pixels:
-        return image[:rows] if overlay_mask is None else paint_out(image[:rows], overlay_mask)
+        image = image[: marks.rows]
+        image = image if marks.overlay_mask is None else paint_out(image, marks.overlay_mask)
+        return image if marks.bracketed is None else clear_outside(image, marks.bracketed)
 
-    colour = None if picture.colour is None else clean(picture.colour)
-    picture = picture._replace(grey=clean(picture.grey), colour=colour)
-    return picture, *_look(picture)
+    return _look(view.picture.changed(clean))
 
 
 def _is_only_a_scale(grey: Bytes, stats: ImageStats) -> bool:
     """Tell whether a two-valued image, from which nothing is cropped, has a labelled bar and nothing else."""
     drawn = grey != stats.background
-    if 4 * np.count_nonzero(drawn) > drawn.size or np.count_nonzero(drawn.any(axis=1)) > 100:
+    if np.count_nonzero(drawn) > _MAX_SCALE_SHARE * drawn.size:
         return False
-    _, overlay_mask, labelled = find_marks(grey, stats, find_footer=False)
-    return labelled and overlay_mask is not None and bool(overlay_mask[drawn].all())
+    if np.count_nonzero(drawn.any(axis=1)) > _MAX_SCALE_ROWS:
+        return False
+    marks = find_marks(grey, stats, find_footer=False)
+    return marks.labelled and marks.overlay_mask is not None and bool(marks.overlay_mask[drawn].all())
 
 
-def _background(picture: Picture, stats: ImageStats) -> float:
-    return stats.background if picture.white == 255 else median(border(picture.grey))
+def _is_silhouette(view: _View) -> bool:
+    """Tell whether an image has at most two values, which in colour must differ in luma too."""
+    colour, stats = view.picture.colour, view.stats
+    if colour is None or not stats.two_valued:
+        return stats.two_valued
+    return stats.low < stats.high and all(image_stats(each).two_valued for each in cv2.split(colour))
+
+
+def _background(view: _View) -> float:
+    return view.stats.background if view.picture.white == 255 else median(border(view.picture.grey))
 
 
 def _beyond(picture: Picture, level: float, side: int, background: float) -> Bytes:
@@ -132,11 +198,10 @@ def _other_value(grey: Bytes, stats: ImageStats, side: int) -> Bytes:
     return brighter ^ np.uint8(1) if side < 0 and stats.low < stats.high else brighter
 
 
-def _shape(
-    image: Pixels, picture: Picture, stats: ImageStats, foreground: Bytes, found: Traced, side: int
-) -> Shape:
+def _shape(image: Pixels, view: _View, foreground: Bytes, found: Traced, side: int) -> Shape:
+    picture = view.picture
     mask, outline, series, area, centroid, touches_border = found
-    bright, white, background = picture.grey, picture.white, _background(picture, stats)
+    bright, white, background = picture.grey, picture.white, _background(view)
     if side < 0 if side else background > cv2.mean(bright, mask)[0]:
         bright, background = ~bright if white == 255 else white - bright, white - background
     return Shape(

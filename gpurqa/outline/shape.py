@@ -16,14 +16,14 @@ Background = Literal["auto", "dark", "light"]
 
 @dataclass(slots=True)
 class Shape:
-    """One image's object. The images are C-contiguous and share one frame: the picture less its footer."""
+    """One image's object. The images are C-contiguous and share one frame: the picture, without margin or footer."""
 
     pixels: Pixels
     """The picture as decoded, grey or in colour."""
     colour: NDArray[np.uint8] | None
     """The picture in 8-bit RGB, unless it is grey, however it was stored."""
     bright: NDArray[np.uint8] | NDArray[np.uint16]
-    """Grey values with the object bright. Over `white`, they run from 0 to 1. Marks are painted out."""
+    """Grey values with the object bright. Over `white`, they run from 0 to 1. Marks and shading are gone."""
     white: int
     """The top of the grey range: 2**bits - 1."""
     background: float
@@ -42,6 +42,8 @@ class Shape:
     touches_border: bool
     mask_is_exact: bool = True
     """Whether a mask, a threshold or a two-valued image says what is object. If not, `mask` is generous."""
+    origin: tuple[int, int] = (0, 0)
+    """The (x, y) in the decoded image at which this frame starts. A margin moves it."""
 
 
 @dataclass(frozen=True, slots=True)

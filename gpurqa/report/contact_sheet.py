@@ -50,7 +50,8 @@ def make_cell(item: Item, segmentation: Segmentation, masks: Masks | None) -> Ce
         pixels = image.pixels
         cell.picture, cell.size = viewable(pixels, _SIDE), (pixels.shape[1], pixels.shape[0])
         shape = shape_of(item.id, image, segmentation, masks)
-        cell.outline, cell.size_edges = shape.outline, size_edges(shape)
+        origin = np.array(shape.origin, np.int32)
+        cell.outline, cell.size_edges = shape.outline + origin, [edge + origin for edge in size_edges(shape)]
     except Unmeasurable as error:
         cell.status = error.status
     return cell

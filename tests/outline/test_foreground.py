@@ -141,7 +141,9 @@ def test_an_animal_that_is_not_round_keeps_its_form_on_a_mottled_ground():
 def test_a_line_round_the_picture_is_not_its_ground(ground, tone, noise, line):
     image = photograph(TRUTH, ground, tone, noise)
     image[[0, -1]] = image[:, [0, -1]] = line
-    assert overlap(find_shape(image).mask, TRUTH) > 0.8
+    shape = find_shape(image)
+    assert shape.origin == (1, 1)
+    assert overlap(shape.mask, TRUTH[1:-1, 1:-1]) > 0.8
 
 
 @pytest.mark.parametrize(("ground", "tone"), [(255, 150), (240, 150), (0, 100)])

@@ -93,6 +93,17 @@ def test_brackets_that_touch_the_animal(footer, tone):
     assert shape.bright.max() < 200
 
 
+@pytest.mark.parametrize(("ground", "noise"), [(255, 0), (200, 2)])
+@pytest.mark.parametrize("flipped", [False, True])
+def test_only_what_the_brackets_hold_is_the_object(ground, noise, flipped):
+    egg = cv2.circle(np.zeros((100, 120), np.uint8), (30, 30), 14, 1, -1) > 0
+    neighbour = cv2.circle(np.zeros((100, 120), np.uint8), (70, 30), 23, 1, -1) > 0
+    image = photograph(egg | neighbour, ground, 110, noise)
+    image[16, 16:28] = image[16:28, 16] = image[45, 34:46] = image[34:46, 45] = 0
+    columns = np.s_[:, :: -1 if flipped else 1]
+    assert overlap(find_shape(image[columns]).foreground, egg[columns]) > 0.85
+
+
 @pytest.mark.parametrize("style", STYLES.values(), ids=STYLES)
 @pytest.mark.parametrize("quality", [None, 95, 75])
 def test_a_scale_alone_is_blank(style, quality):

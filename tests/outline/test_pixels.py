@@ -9,7 +9,7 @@ import pytest
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.outline.segment import find_shape
 from gpurqa.outline.shape import Segmentation
-from tests.outline.drawing import copepod, overlap, photograph, with_footer
+from tests.outline.drawing import copepod, jpeg, overlap, photograph, with_footer
 
 TRUTH = copepod()
 PICTURE = photograph(TRUTH, 250, 90, noise=1)
@@ -77,6 +77,42 @@ def test_a_narrow_range_of_16_bits_is_enough(hot):
     assert overlap(find_shape(image).mask, TRUTH) > 0.85
 
 
+@pytest.mark.parametrize(
+    ("low", "high"), [(-0.5, 0.3), (1, 1.7), (-1, 1), (0, 1.5), (1.5, 2.4), (100.1, 100.8), (-1000, -200)]
+)
+@pytest.mark.parametrize("inverted", [False, True])
+def test_floats_of_any_range_give_the_same_object(low, high, inverted):
+    shares = (PICTURE - PICTURE.min()) / np.ptp(PICTURE)
+    image = (low + (high - low) * (1 - shares if inverted else shares)).astype(np.float32)
+    assert overlap(find_shape(image).mask, find_shape(PICTURE).mask) > 0.98
+
+
+def test_shifted_floats_keep_their_contrast_and_their_threshold():
+    usual, shifted = find_shape(PICTURE / 300), find_shape(PICTURE / 300 + 1)
+    contrasts = [each.bright[TRUTH].mean() - each.background for each in (usual, shifted)]
+    assert contrasts[0] == pytest.approx(contrasts[1], rel=1e-3)
+    assert np.array_equal(find_shape(PICTURE / 300 + 1, Segmentation(threshold=1.6)).mask, TRUTH)
+
+
+def test_signed_counts_keep_their_object():
+    assert overlap(find_shape(PICTURE.astype(np.int16) * 8 - 1900).mask, find_shape(PICTURE).mask) > 0.98
+
+
+@pytest.mark.parametrize("hidden", [0, 128, 255])
+def test_a_cut_out_may_be_both_black_and_white(hidden):
+    tones = np.where(np.arange(TRUTH.shape[1]) < 80, 0, 255)
+    shape = find_shape(np.dstack([np.where(TRUTH, tones, hidden), TRUTH * 255]).astype(np.uint8))
+    assert np.array_equal(shape.mask, TRUTH)
+    assert shape.mask_is_exact
+
+
+def test_a_palette_whose_white_is_transparent_gives_the_object_of_the_opaque_picture():
+    image = jpeg(photograph(TRUTH, 255, 170), 95)
+    keyed = find_shape(np.dstack([image, (image < 255) * np.uint8(255)]))
+    assert np.array_equal(keyed.mask, find_shape(image).mask)
+    assert not keyed.mask_is_exact
+
+
 def test_colour_becomes_bt601_luma():
     image = np.zeros((*TRUTH.shape, 3), np.uint8)
     image[TRUTH] = 200, 100, 50
@@ -142,7 +178,7 @@ def test_unusable_masks():
         [[0, np.nan]],
         [[0, np.inf]],
         [[1j]],
-        [[-90, 3]],
+        [[-3.4e38, 3]],
         None,
     ],
 )

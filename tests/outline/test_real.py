@@ -4,6 +4,7 @@ import zipfile
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 
 from gpurqa._core.errors import Unmeasurable
@@ -49,3 +50,30 @@ def test_no_ink_of_a_bracket_or_a_scale_is_left(data):
     assert paths
     for path in paths:
         assert find_shape(decode(path.read_bytes())).bright.max() < 240, path.name
+
+
+def test_no_neighbour_outside_the_brackets_is_joined_on(data):
+    folder = data / "instruments" / "ecotaxa" / "export"
+    rows = pd.read_csv(next(folder.glob("*.tsv")), sep="\t", encoding="latin-1")
+    for row in rows.itertuples():
+        shape = find_shape(decode((folder / row.img_file_name).read_bytes()))
+        width, height = np.ptp(shape.outline, axis=0) + 1
+        assert width <= row.object_width + 3, row.object_id
+        assert height <= row.object_height + 3, row.object_id
+
+
+@pytest.mark.parametrize("name", ["ifcb4", "pollen"])
+def test_a_margin_changes_no_real_object(data, name):
+    for image in sample(data / f"{name}.zip", 40):
+        area, (height, width) = find_shape(image).area, image.shape[:2]
+        square = (0, max(width - height, 0), 0, max(height - width, 0))
+        for tone in ([0] * 3, [255] * 3, np.median(image[0], axis=0).round().tolist()):
+            for margins in ((1,) * 4, (2,) * 4, square):
+                padded = cv2.copyMakeBorder(image, *margins, cv2.BORDER_CONSTANT, value=tone)
+                assert find_shape(padded).area == pytest.approx(area, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["scan.jpg", "darkfield.png", "vignetted.png", "shadowgraph.jpg"])
+def test_a_whole_frame_is_crowded(data, name):
+    with pytest.raises(Unmeasurable, match="frames=True"):
+        find_shape(decode((data / "frames" / name).read_bytes()))
