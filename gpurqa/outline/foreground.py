@@ -54,7 +54,7 @@ def _within_frame(grey: Bytes, colour: Bytes | None, side: int) -> Bytes | None:
 
 
 def _foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int) -> Bytes:
-    if colour is not None and is_only_noise(grey, colour, stats):
+    if is_only_noise(grey, colour, stats):
         return np.zeros_like(grey)
     if is_plain(stats):
         foreground = plain_foreground(grey, colour, stats, side)

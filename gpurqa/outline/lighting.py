@@ -18,17 +18,20 @@ _SAMPLES = 32  # along each side
 _CELL = 6  # pixels a side that are averaged for one sample
 _DEGREE = 10
 _MIN_SIDE = 2 * _SAMPLES  # pixels: a smaller image is left to the quadratic of the noisy method
-_MIN_SPREAD, _SPREAD_OVER_GRAIN = 2.5, 1.5  # the border's deviation, in grey levels and over its noise
+_MIN_SPREAD, _SPREAD_OVER_GRAIN = 3.5, 1.5  # the border's deviation, in grey levels and over its noise
 _MIN_FADE = 16  # grey levels from the best lit sample to the worst
 _MAX_BEND = 0.07  # the usual change of slope along the border, as a share of the border's deviation
+_MAX_IRREGULARITY = 0.02  # the same over the whole frame, as a share of the border's range
 _MAX_MISFIT = 0.01  # the usual distance of a sample from the surface, as a share of the fade
 _ROUNDING = 0.25  # grey levels by which a sample may be off in the cleanest image
 _OUTLIER = 6  # times the median misfit
 _MIN_BACKGROUND = 0.6  # of the samples
 _ROUNDS = 4
-_RIDGE = 1e-6  # keeps a fit solvable where samples are missing
+_TINY = 1e-6
 
 _ORDERS = np.nonzero(np.add.outer(np.arange(_DEGREE + 1), np.arange(_DEGREE + 1)) <= _DEGREE)
+# High orders have a price, so that the surface runs on calmly where it is hidden or cut off at white.
+_RIDGE = np.diag(_TINY + 2e-5 * np.add(*_ORDERS) ** 4)
 
 
 def evenly_lit(picture: Picture, grey: Bytes, stats: ImageStats) -> Picture | None:
@@ -53,14 +56,19 @@ def _sample(image: Pixels) -> Floats:
 def _fades_smoothly(grey: Bytes, stats: ImageStats) -> bool:
     """Tell from the border alone, which is quick, whether a fit is worth trying."""
     strips = grey[:_CELL], grey[-_CELL:], grey[:, :_CELL].T, grey[:, -_CELL:].T
-    lines = (strip.sum(axis=0, dtype=np.float32)[None] / _CELL for strip in strips)
-    sides = np.vstack([cv2.resize(line, (_SAMPLES, 1), interpolation=cv2.INTER_AREA) for line in lines])
+    cells = (
+        strip[:, : strip.shape[1] // _SAMPLES * _SAMPLES].reshape(_CELL, _SAMPLES, -1) for strip in strips
+    )
+    sides = np.array([each.sum(axis=(0, 2)) / (_CELL * each.shape[2]) for each in cells])
     bend = median(np.abs(np.diff(sides, 2)).ravel())
     return bend < _MAX_BEND * stats.noise + _ROUNDING
 
 
 def _find_background(samples: Floats) -> Flags | None:
     """Pick the samples that lie on one smooth surface, if most do and if it is far from level."""
+    irregularity = _irregularity(samples)
+    if median(np.abs(irregularity)) > _MAX_IRREGULARITY * np.ptp(border(samples)) + _ROUNDING:
+        return None
     terms, values = _grid_terms().reshape(samples.size, -1), samples.ravel()
     unclipped = (values > _ROUNDING) & (values < 255 - _ROUNDING)
     measured = _slopes(np.where(unclipped, values, np.nan).reshape(samples.shape))
@@ -69,7 +77,7 @@ def _find_background(samples: Floats) -> Flags | None:
         return None
     slope_terms, slopes = _slopes(_grid_terms())[usable], measured[usable]
     # The first fit must not bend to an object's edge, so it trusts only slopes that are like those near them.
-    trusted = _is_near(_irregularity(samples)[usable])
+    trusted = _is_near(irregularity[usable])
     for _ in range(_ROUNDS):
         fit = _fit(slope_terms, slopes, trusted)
         trusted = _is_near(slopes - slope_terms @ fit)
@@ -103,7 +111,7 @@ def _is_near(misfits: Floats) -> Flags:
 
 def _fit(terms: Floats, values: Floats, trusted: Flags) -> Floats:
     used = terms[trusted]
-    return np.linalg.solve(used.T @ used + _RIDGE * np.eye(terms.shape[1]), used.T @ values[trusted])
+    return np.linalg.solve(used.T @ used + _RIDGE, used.T @ values[trusted])
 
 
 def _levelled(channel: Pixels, background: Flags, white: int) -> Pixels:
@@ -114,7 +122,7 @@ def _levelled(channel: Pixels, background: Flags, white: int) -> Pixels:
         return channel
     fit = _fit(terms, values, background.ravel() & unclipped)
     surface = (terms @ fit).clip(0, white)
-    level = round(np.average(surface, weights=np.square(values - surface) + _RIDGE))
+    level = round(np.average(surface, weights=np.square(values - surface) + _TINY))
     weights = np.zeros((_DEGREE + 1, _DEGREE + 1), np.float32)
     weights[_ORDERS] = fit
     down, across = (_polynomials(size).astype(np.float32) for size in channel.shape)

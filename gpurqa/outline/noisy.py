@@ -17,6 +17,12 @@ SUBLEVELS = 16  # steps of a relief's height to one grey level
 _GLASS = 14  # pixels: half the widest gap between the walls of a glassy cell
 _WEAK, _STRONG, _WALL = 3.5, 7.0, 9.0  # in standard deviations of the smoothed background
 _MIN_SIGMA = 0.6  # grey levels
+_SHARP, _UNSETTLED = 5, 1.2  # deviations: of the step at a sharp edge, and of a glassy cell's inside
+_FAINT = 0.2  # of the object's peak
+_SOLID = 0.9  # of an object's pixels that outshine half of the other side outshine all of it
+_FRINGE, _HALO = 6, 5  # times fainter than the edge that casts them
+_BLUR_WIDTH, _FRINGE_WIDTH, _HALO_WIDTH, _WALL_WIDTH = 5, 17, 13, 29  # pixels, of squares round an edge
+_OUTLIER, _MIN_OUTLIER = 3.5, 8  # times the rim's median misfit, and sixteenths of a level besides
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _BINOMIAL = np.array([1, 2, 1], np.float32)  # both ways, it sums to 16
 
@@ -68,7 +74,7 @@ def _fit_background(samples: Pixels) -> list[float]:
     residuals = heights = samples - base
     for trusted in (rim, rim, usable):
         distances = np.abs(residuals)
-        weighted = _TERMS.T * (trusted & (distances <= 3.5 * median(distances[rim]) + 8))
+        weighted = _TERMS.T * (trusted & (distances <= _OUTLIER * median(distances[rim]) + _MIN_OUTLIER))
         fit = cv2.solve(weighted @ _TERMS + _RIDGE, weighted @ heights[:, None])[1].ravel()
         residuals = heights - _TERMS @ fit
     fit[0] += base + 0.5
@@ -89,22 +95,22 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     # Beside a solid object that far outshines them, marks of the other sign are pores and shadows.
     top = int(other.max())
     bold, dim = np.count_nonzero(main > top), np.count_nonzero(main > top // 2)
-    if top > _STRONG * sigma and bold > 0.9 * dim > np.count_nonzero(other > top // 2):
+    if top > _STRONG * sigma and bold > _SOLID * dim > np.count_nonzero(other > top // 2):
         side = 1
-    near = cv2.dilate(main, _square(5))
-    wide = cv2.dilate(near, _square(17))
+    near = cv2.dilate(main, _square(_BLUR_WIDTH))
+    wide = cv2.dilate(near, _square(_FRINGE_WIDTH))
     # A strong edge is flanked by its own blur, and farther out by diffraction fringes.
-    depth = _above(main, np.maximum(near // 5 * 2, wide // 6))
+    depth = _above(main, np.maximum(near // 5 * 2, wide // _FRINGE))
     # What is both faint and soft-edged is a shadow or a smear.
-    sharp = near - cv2.erode(main, _square(5)) > int(5 * sigma)
-    depth *= sharp | (main > int(0.2 * main.max()))
+    sharp = near - cv2.erode(main, _square(_BLUR_WIDTH)) > int(_SHARP * sigma)
+    depth *= sharp | (main > int(_FAINT * main.max()))
     if side == 0:
         # Refraction rings an object with a halo of the opposite sign, weaker than the rim beside it.
-        own = _above(other, np.maximum(wide, cv2.dilate(wide, _square(13)) // 5))
+        own = _above(other, np.maximum(wide, cv2.dilate(wide, _square(_HALO_WIDTH)) // _HALO))
         depth |= own
         # Where that is more than halo, it is a wall or a part of the animal, and reaches up to the rest.
         if own.max() > int(_STRONG * sigma):
-            around = cv2.dilate(own, _square(29))
+            around = cv2.dilate(own, _square(_WALL_WIDTH))
             depth |= _above(other, np.maximum(around, near) // 2) * (around > int(_STRONG * sigma))
     foreground: Bytes = (depth > int(_WEAK * sigma)).view(np.uint8)
     keep_seeded(foreground, (depth > int(_STRONG * sigma)).view(np.uint8))
@@ -117,7 +123,7 @@ def noisy_foreground(found: Relief, side: int) -> Bytes:
     cell, main, other = foreground[held], main[held], other[held]
     wipe_debris(cell, main)
     between = (main | other if side == 0 else main) * (cv2.dilate(cell, _square(3)) == 0)
-    unsettled = cv2.blur(between, (9, 9)) > int(1.2 * sigma)
+    unsettled = cv2.blur(between, (9, 9)) > int(_UNSETTLED * sigma)
     cell |= _closed(cell & (main > int(_WALL * sigma)), _GLASS) & unsettled
     fill_tube(foreground, height, SUBLEVELS * sigma)
     seal_frame(foreground)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa._core.jit import jit
+from gpurqa.outline.image_stats import median
 
 _SIDE = 96  # the picture is resampled to this square
 _ANGLES, _RADII = 96, 64
@@ -23,6 +24,13 @@ _BEND = 0.06  # the price of a squared step in radius
 _MAX_OPEN = 0.17  # of the directions from the middle may meet no object
 _MIN_SHARE = 0.33  # of the frame
 _MIN_LEAD = 0.3  # by which the evidence, from 0 to 1, is stronger inside the rim than outside
+_OBJECT_EVIDENCE = 0.35  # a direction with less meets no object
+_TINT_WEIGHT = _TEXTURE_WEIGHT = 1.5  # against that of darkness
+_BODY_PERCENTILE, _MIN_BODY = 75, 4  # what counts as full evidence, and its least value in grey levels
+_WALL_REACH = 16  # radii inside a strong rim that count as body, however pale
+_BODY_WEIGHT = 0.12  # of the evidence inside a rim, against its fall across the rim
+_FORBIDDEN = -1000  # the score of a point outside the frame
+_MAX_STEP = 3  # radii from one angle to the next
 
 
 def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
@@ -34,7 +42,7 @@ def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
     evidence = _evidence(small.astype(np.float32))
     polar: Pixels = cv2.remap(evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     polar[_OUTSIDE] = 0
-    if np.mean(polar.max(axis=1) < 0.35) > _MAX_OPEN:
+    if np.mean(polar.max(axis=1) < _OBJECT_EVIDENCE) > _MAX_OPEN:
         return None
     radii = _best_path(_scores(polar))
     wrapped = np.concatenate([radii[-2:], radii, radii[:2]])
@@ -52,16 +60,16 @@ def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
 def _evidence(small: Pixels) -> NDArray[np.float32]:
     """Rate from 0 to 1 how unlike the frame's corners each pixel is: darker, of another tint, or textured."""
     grey = small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    evidence = np.maximum(np.median(grey[_CORNERS]) - grey, 0)
+    evidence = np.maximum(median(grey[_CORNERS]) - grey, 0)
     if small.ndim == 3:
         tint = cv2.GaussianBlur(cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb)[..., 1:], (3, 3), 0)
-        tint -= np.median(tint[_CORNERS], axis=0)
-        evidence += 1.5 * np.hypot(tint[..., 0], tint[..., 1])
+        tint -= np.array([median(channel) for channel in tint[_CORNERS].T], np.float32)
+        evidence += _TINT_WEIGHT * np.hypot(tint[..., 0], tint[..., 1])
     # Dark detail shows a glassy object whose mean tone is the background's.
-    evidence += 1.5 * cv2.blur(np.maximum(cv2.GaussianBlur(grey, (7, 7), 0) - grey, 0), (3, 3))
-    background, body = np.median(evidence[_CORNERS]), np.percentile(evidence[~_CORNERS], 75)
+    evidence += _TEXTURE_WEIGHT * cv2.blur(np.maximum(cv2.GaussianBlur(grey, (7, 7), 0) - grey, 0), (3, 3))
+    background, body = median(evidence[_CORNERS]), np.percentile(evidence[~_CORNERS], _BODY_PERCENTILE)
     rated: NDArray[np.float32] = np.tanh(
-        np.maximum(evidence - background, 0) / max(float(body - background), 4)
+        np.maximum(evidence - background, 0) / max(float(body - background), _MIN_BODY)
     )
     return rated
 
@@ -69,9 +77,9 @@ def _evidence(small: Pixels) -> NDArray[np.float32]:
 def _scores(polar: NDArray[np.float32]) -> NDArray[np.float32]:
     """Score each angle and radius: evidence should be high inside it, and fall across it."""
     fall = -cv2.Sobel(cv2.blur(polar, (3, 1)), cv2.CV_32F, 1, 0, ksize=1)
-    walled = cv2.dilate(polar, np.ones((1, 16), np.uint8), anchor=(0, 0))  # a pale body inside a strong rim
-    scores: Pixels = fall + 0.12 * np.cumsum(walled - 0.5, axis=1)
-    scores[_OUTSIDE] = -1000
+    walled = cv2.dilate(polar, np.ones((1, _WALL_REACH), np.uint8), anchor=(0, 0))
+    scores: Pixels = fall + _BODY_WEIGHT * np.cumsum(walled - 0.5, axis=1)
+    scores[_OUTSIDE] = _FORBIDDEN
     return scores
 
 
@@ -89,7 +97,7 @@ def _viterbi(totals: NDArray[np.float32], came: NDArray[np.int64], path: NDArray
     for step in range(1, steps):
         for r in range(radii):
             best = -np.inf
-            for before in range(r - 3 if r > 3 else 0, r + 4 if r + 4 < radii else radii):
+            for before in range(max(r - _MAX_STEP, 0), min(r + _MAX_STEP + 1, radii)):
                 total = totals[step - 1, before] - _BEND * (r - before) * (r - before)
                 if total > best:
                     best, came[step, r] = total, before

@@ -16,13 +16,29 @@ from gpurqa.outline.pieces import Box, enclosing, piece_boxes
 _MAX_BARS = 8
 _DASH_GAP = 10  # pixels
 _BRACKET_SLACK = 2  # pixels by which two brackets may disagree on a side
+# Tones, as shares of the image's greatest contrast or of a bar's own:
+_LEVELS = (0.4, 0.85)  # at which a scale is looked for; the second parts a bar from a paler animal
+_BRACKET_TONE, _BESIDE_BRACKET = 0.8, 0.55  # the least of a bracket, and the most of what lies beside it
+_FULL_TONE = 0.7  # the least of a bar or a letter
+_MAX_SPREAD = 0.07  # along a bar
+_CLEAR, _FAINT = 0.12, 0.25  # the most beside a bar, and anywhere round one that has no text
+_CRISP = 0.85  # the least of a bar's first row, unless it is blurred
+# Shapes:
+_MIN_ASPECT, _MIN_BARE_ASPECT = 2.5, 5  # of a bar, and of one that has no text
+_MAX_TICKS = 0.35  # of the rows above and below a bar are inked
+_MIN_PLATE = 10  # pixels high
+_MIN_LETTER, _SMALL_LETTER, _TALL_LETTER = 4, 10, 24  # pixels high
+_MAX_LETTER_SHARE = 0.7  # of its bar's length, for a letter that is taller still
+_MAX_WORD = 6  # heights, for the width of letters that have run together
+_MAX_SPACE = 1.5  # heights from one letter to the next, or to the bar
+_MAX_ASCENT = 1.6  # heights of its line, for a letter with an ascender and a descender
+_MAX_LETTER_FILL = 0.72  # of its box
 
 
 def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
     """Give the boxes of each scale: its bar, then any letters."""
-    # The second level parts a bar from a paler animal that it touches.
-    for level in (int(0.4 * contrast), int(0.85 * contrast)):
-        drawn = ink > level
+    for level in _LEVELS:
+        drawn = ink > int(level * contrast)
         boxes = piece_boxes(drawn)
         scales = [[box, box] for box in boxes if _is_plate(drawn, box)]
         for bar in _bars(ink, drawn, boxes, contrast):
@@ -51,7 +67,7 @@ class Brackets(NamedTuple):
 
 def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Brackets | None:
     """Mark thin right angles. One alone may be a spine, unless the picture also has a scale."""
-    drawn: Pixels = (ink > int(0.8 * contrast)).view(np.uint8)
+    drawn: Pixels = (ink > int(_BRACKET_TONE * contrast)).view(np.uint8)
     if cv2.countNonZero(drawn) < 2 * MIN_BAR - 1:
         return None
     thin = cv2.morphologyEx(drawn, cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8))
@@ -87,7 +103,7 @@ def _spanned(strokes: Bytes, corners: list[Box]) -> Box | None:
 
 def _stands_out(ink: Bytes, strokes: Bytes) -> bool:
     beside: Pixels = cv2.morphologyEx(strokes, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > strokes
-    return cv2.mean(ink, beside.view(np.uint8))[0] < 0.55 * cv2.mean(ink, strokes)[0]
+    return cv2.mean(ink, beside.view(np.uint8))[0] < _BESIDE_BRACKET * cv2.mean(ink, strokes)[0]
 
 
 def _is_corner(strokes: Bytes) -> bool:
@@ -109,29 +125,31 @@ def _bars(ink: Bytes, drawn: NDArray[np.bool_], boxes: list[Box], contrast: int)
 
 def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box, contrast: int) -> bool:
     """Tell whether a piece is a level rectangle of one tone with sharp edges, with or without ticks."""
-    if box.width < max(MIN_BAR, 2.5 * box.height):
+    if box.width < max(MIN_BAR, _MIN_ASPECT * box.height):
         return False
     held = drawn[box.slices].sum(axis=1)
     full = held >= box.width - 2
-    if not full.any() or held[~full].sum() > 0.35 * box.width * (box.height - full.sum()):
+    if not full.any() or held[~full].sum() > _MAX_TICKS * box.width * (box.height - full.sum()):
         return False
     rows = box.top + np.flatnonzero(full)
     top, middle, bottom = rows[0], rows[len(rows) // 2], rows[-1]
     columns = slice(box.left + 1, box.right - 1)
     tone, spread = (value.item() for value in cv2.meanStdDev(ink[middle, columns]))
-    if tone < 0.7 * contrast or spread > 0.07 * tone:
+    if tone < _FULL_TONE * contrast or spread > _MAX_SPREAD * tone:
         return False
     sides = [median(ink[y, columns]) for y in (top - 2, bottom + 2) if 0 <= y < len(ink)]
     ends = [ink[middle, x] for x in (box.left - 2, box.right + 1) if 0 <= x < ink.shape[1]]
     # A wall or a tentacle fades out along its length. A bar may have an animal against one end or one side.
-    clear = sum(value < 0.12 * tone for value in sides + ends)
-    blurred = ink[top, columns].mean() < 0.85 * tone
+    clear = sum(value < _CLEAR * tone for value in sides + ends)
+    blurred = ink[top, columns].mean() < _CRISP * tone
     return clear >= max(len(sides + ends) - (not blurred), 2)
 
 
 def _is_alone(ink: Bytes, bar: Box) -> bool:
     """Tell whether a bar is slim, off to one side and clear of all else, as a stretch of wall is not."""
-    if bar.width < 5 * bar.height or not (4 * bar.bottom <= len(ink) or 4 * bar.top >= 3 * len(ink)):
+    if bar.width < _MIN_BARE_ASPECT * bar.height or not (
+        4 * bar.bottom <= len(ink) or 4 * bar.top >= 3 * len(ink)
+    ):
         return False
     around = ink[bar.grown(3).slices].copy()
     if around.shape[1] != bar.width + 6:
@@ -145,13 +163,13 @@ def _is_alone(ink: Bytes, bar: Box) -> bool:
         line[:, max(bar.left - _DASH_GAP, 0) : bar.left - 1],
         line[:, bar.right + 1 : bar.right + _DASH_GAP],
     )
-    return all(part.max() < 0.25 * tone for part in (around, *ends))
+    return all(part.max() < _FAINT * tone for part in (around, *ends))
 
 
 def _is_plate(drawn: NDArray[np.bool_], box: Box) -> bool:
     """Tell whether a piece is a filled label near a corner, with a bar and text cut out of it."""
     height, width = drawn.shape
-    if box.height < 10 or box.width < box.height or 3 * box.height > height:
+    if box.height < _MIN_PLATE or box.width < box.height or 3 * box.height > height:
         return False
     if min(box.top, height - box.bottom) > box.height or min(box.left, width - box.right) > box.width:
         return False
@@ -164,14 +182,14 @@ def _is_plate(drawn: NDArray[np.bool_], box: Box) -> bool:
 
 def _text(ink: Bytes, drawn: NDArray[np.bool_], bar: Box, boxes: list[Box]) -> list[Box]:
     """Find the text by a bar: two or more letters of its tone on one baseline, and the rest of that line."""
-    tone = 0.7 * int(ink[bar.slices].max())
+    tone = _FULL_TONE * int(ink[bar.slices].max())
     letters = [
         box
         for box in boxes
         if box != bar
-        and 4 <= box.height <= max(24, 0.7 * bar.width)
-        and box.width <= 6 * box.height
-        and bar.gaps(box)[1] <= 1.5 * box.height + 2
+        and _MIN_LETTER <= box.height <= max(_TALL_LETTER, _MAX_LETTER_SHARE * bar.width)
+        and box.width <= _MAX_WORD * box.height
+        and bar.gaps(box)[1] <= _MAX_SPACE * box.height + 2
         and _is_letter(ink[box.slices], drawn[box.slices], tone)
     ]
     best: list[Box] = []
@@ -184,7 +202,9 @@ def _text(ink: Bytes, drawn: NDArray[np.bool_], bar: Box, boxes: list[Box]) -> l
                 if min(abs(box.bottom - first.bottom), abs(box.top - first.top)) <= slack
                 and first.height <= 2 * box.height <= 4 * first.height
             ]
-            if len(line) > len(best) and any(0 <= first.gaps(box)[0] <= 1.5 * first.height for box in line):
+            if len(line) > len(best) and any(
+                0 <= first.gaps(box)[0] <= _MAX_SPACE * first.height for box in line
+            ):
                 best = line
     if not best:
         return []
@@ -192,8 +212,14 @@ def _text(ink: Bytes, drawn: NDArray[np.bool_], bar: Box, boxes: list[Box]) -> l
     line_box = enclosing(best)
     size, ends = line_box.height, line_box
     for box in sorted(boxes, key=lambda box: line_box.gaps(box)[0]):
-        level = line_box.gaps(box)[1] <= size // 4 and box.height <= 1.6 * size
-        if level and ends.gaps(box)[0] <= size and box != bar and box not in best and box.width <= 6 * size:
+        level = line_box.gaps(box)[1] <= size // 4 and box.height <= _MAX_ASCENT * size
+        if (
+            level
+            and ends.gaps(box)[0] <= size
+            and box != bar
+            and box not in best
+            and box.width <= _MAX_WORD * size
+        ):
             best.append(box)
             ends = enclosing([ends, box])
     return best
@@ -204,5 +230,9 @@ def _is_letter(ink: Bytes, drawn: NDArray[np.bool_], tone: float) -> bool:
     height, width = ink.shape
     return bool(
         ink.max() >= tone
-        and (2 * width <= height or np.count_nonzero(drawn) <= 0.72 * drawn.size or height < 10)
+        and (
+            2 * width <= height
+            or np.count_nonzero(drawn) <= _MAX_LETTER_FILL * drawn.size
+            or height < _SMALL_LETTER
+        )
     )

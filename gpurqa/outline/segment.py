@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa._core.errors import Status, Unmeasurable
+from gpurqa.outline.blanks import LUMA_STEP
 from gpurqa.outline.crowds import refuse_crowd
 from gpurqa.outline.foreground import FILLS_FRAME, find_object
 from gpurqa.outline.grey import Picture, as_image, as_mask, as_picture, eight_bit
@@ -166,11 +167,9 @@ def _is_only_a_scale(grey: Bytes, stats: ImageStats) -> bool:
 
 
 def _is_silhouette(view: _View) -> bool:
-    """Tell whether an image has at most two values, which in colour must differ in luma too."""
-    colour, stats = view.picture.colour, view.stats
-    if colour is None or not stats.two_valued:
-        return stats.two_valued
-    return stats.low < stats.high and all(image_stats(each).two_valued for each in cv2.split(colour))
+    """Tell whether an image has two values. In colour, two that are very close may be a JPEG's noise."""
+    stats = view.stats
+    return stats.two_valued and (view.picture.colour is None or stats.high - stats.low > LUMA_STEP)
 
 
 def _background(view: _View) -> float:

@@ -16,7 +16,7 @@ Background = Literal["auto", "dark", "light"]
 
 @dataclass(slots=True)
 class Shape:
-    """One image's object. The images are C-contiguous and share one frame: the picture, without margin or footer."""
+    """One image's object. The images are C-contiguous and share one frame, without margin or footer."""
 
     pixels: Pixels
     """The picture as decoded, grey or in colour."""

@@ -9,6 +9,7 @@ import pytest
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.outline.segment import find_shape
 from gpurqa.outline.shape import Segmentation
+from gpurqa.outline.sizes import size_mask
 from tests.outline.drawing import copepod, jpeg, overlap, photograph, with_footer
 
 TRUTH = copepod()
@@ -82,9 +83,11 @@ def test_a_narrow_range_of_16_bits_is_enough(hot):
 )
 @pytest.mark.parametrize("inverted", [False, True])
 def test_floats_of_any_range_give_the_same_object(low, high, inverted):
-    shares = (PICTURE - PICTURE.min()) / np.ptp(PICTURE)
+    disc = np.hypot(*np.mgrid[-60:60, -80:80]) < 40
+    picture = photograph(disc, 250, 90, noise=1)
+    shares = (picture - picture.min()) / np.ptp(picture)
     image = (low + (high - low) * (1 - shares if inverted else shares)).astype(np.float32)
-    assert overlap(find_shape(image).mask, find_shape(PICTURE).mask) > 0.98
+    assert overlap(size_mask(find_shape(image)), disc) > 0.98
 
 
 def test_shifted_floats_keep_their_contrast_and_their_threshold():
