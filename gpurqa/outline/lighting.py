@@ -11,6 +11,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from gpurqa._core.arrays import Bytes, Flags, Floats, Pixels
+from gpurqa._core.jit import jit
 from gpurqa.outline.grey import Picture
 from gpurqa.outline.image_stats import ImageStats, border, median
 
@@ -20,6 +21,7 @@ _DEGREE = 10
 _MIN_SIDE = 2 * _SAMPLES  # pixels: a smaller image is left to the quadratic of the noisy method
 _MIN_SPREAD, _SPREAD_OVER_GRAIN = 3.5, 1.5  # the border's deviation, in grey levels and over its noise
 _MIN_FADE = 16  # grey levels from the best lit sample to the worst
+_MIN_SAG, _MAX_EVEN_SLOPE = 5, 48  # grey levels: a gentle, even slope is left to that quadratic too
 _MAX_BEND = 0.07  # the usual change of slope along the border, as a share of the border's deviation
 _MAX_IRREGULARITY = 0.02  # the same over the whole frame, as a share of the border's range
 _MAX_MISFIT = 0.01  # the usual distance of a sample from the surface, as a share of the fade
@@ -55,13 +57,35 @@ def _sample(image: Pixels) -> Floats:
 
 def _fades_smoothly(grey: Bytes, stats: ImageStats) -> bool:
     """Tell from the border alone, which is quick, whether a fit is worth trying."""
-    strips = grey[:_CELL], grey[-_CELL:], grey[:, :_CELL].T, grey[:, -_CELL:].T
-    cells = (
-        strip[:, : strip.shape[1] // _SAMPLES * _SAMPLES].reshape(_CELL, _SAMPLES, -1) for strip in strips
-    )
-    sides = np.array([each.sum(axis=(0, 2)) / (_CELL * each.shape[2]) for each in cells])
-    bend = median(np.abs(np.diff(sides, 2)).ravel())
-    return bend < _MAX_BEND * stats.noise + _ROUNDING
+    sides = np.zeros((4, _SAMPLES))
+    sag, fade = _sample_sides(grey, sides)
+    if sag < _MIN_SAG and fade < _MAX_EVEN_SLOPE:
+        return False
+    return median(np.abs(np.diff(sides, 2)).ravel()) < _MAX_BEND * stats.noise + _ROUNDING
+
+
+@jit
+def _sample_sides(grey: Bytes, sides: Floats) -> tuple[float, float]:
+    """Fill in samples along each side. Give how far their middles lie from their ends, and their range."""
+    height, width = grey.shape
+    down, across = height // _SAMPLES, width // _SAMPLES
+    low, high = 255.0, 0.0
+    for sample in range(_SAMPLES):
+        top = bottom = left = right = 0
+        for depth in range(_CELL):
+            for x in range(sample * across, (sample + 1) * across):
+                top += grey[depth, x]
+                bottom += grey[height - 1 - depth, x]
+            for y in range(sample * down, (sample + 1) * down):
+                left += grey[y, depth]
+                right += grey[y, width - 1 - depth]
+        for side, mean in enumerate((top / across, bottom / across, left / down, right / down)):
+            sides[side, sample] = mean / _CELL
+            low, high = min(low, mean / _CELL), max(high, mean / _CELL)
+    sag = 0.0
+    for side in range(4):
+        sag += (sides[side, _SAMPLES // 2] - (sides[side, 0] + sides[side, -1]) / 2) / 4
+    return abs(sag), high - low
 
 
 def _find_background(samples: Floats) -> Flags | None:

@@ -16,7 +16,6 @@ from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
 from gpurqa.outline.lighting import evenly_lit
 from gpurqa.outline.margins import within_margins
 from gpurqa.outline.marks import clear_outside, find_marks, paint_out
-from gpurqa.outline.pieces import Box
 from gpurqa.outline.shape import Segmentation, Shape
 from gpurqa.outline.trace import Traced, trace
 
@@ -66,13 +65,8 @@ def find_shape(
             reason = f"a footer of {segmentation.footer} rows leaves nothing of the image's {len(image)}"
             raise Unmeasurable(Status.BLANK, reason)
         image = image[: -segmentation.footer]
-    picture = as_picture(image, segmentation.bit_depth)
-    box = within_margins(picture.grey, picture.white)
-    if (box.height, box.width) != picture.grey.shape and (
-        shape := _inside(image, picture, box, segmentation)
-    ):
-        return shape
-    return _segment(image, _look(picture), segmentation)
+    view = _look(as_picture(image, segmentation.bit_depth))
+    return _within_margins(image, view, segmentation) or _segment(image, view, segmentation)
 
 
 class _View(NamedTuple):
@@ -87,10 +81,13 @@ def _look(picture: Picture) -> _View:
     return _View(picture, grey, image_stats(grey))
 
 
-def _inside(image: Pixels, picture: Picture, box: Box, segmentation: Segmentation) -> Shape | None:
-    """Segment the picture within a margin. Gives None if that rectangle is itself the object."""
-    whole = _look(picture)
+def _within_margins(image: Pixels, whole: _View, segmentation: Segmentation) -> Shape | None:
+    """Segment the picture within a margin. Gives None if there is none, or if it surrounds an object."""
+    picture = whole.picture
     if whole.stats.two_valued:
+        return None
+    box = within_margins(picture.grey, picture.white)
+    if (box.height, box.width) == picture.grey.shape:
         return None
     view = _look(picture._replace(cut_out=None).changed(lambda each: each[box.slices].copy()))
     background, outside = _background(view), np.ones(picture.grey.shape, np.uint8)
@@ -135,11 +132,18 @@ def _segment(image: Pixels, view: _View, segmentation: Segmentation) -> Shape:
     else:
         if (evened := evenly_lit(*view)) is not None:
             picture, grey, stats = view = _look(evened)
-        shape = _shape(image, view, *find_object(grey, picture.colour, stats, side), side)
+        shape = _shape(
+            image, view, *find_object(grey, picture.colour, stats, side), side or _only_side(stats)
+        )
         shape.mask_is_exact = False
         return shape
     refuse_crowd(foreground)
-    return _shape(image, view, foreground, trace(foreground), side)
+    return _shape(image, view, foreground, trace(foreground), side or _only_side(stats))
+
+
+def _only_side(stats: ImageStats) -> int:
+    """Give the side on which an object must lie if the background is at one end of the greys, or else 0."""
+    return (stats.background == stats.low) - (stats.background == stats.high)
 
 
 def _unmarked(view: _View, find_footer: bool) -> _View:

@@ -58,7 +58,7 @@ class PageImages(ExitStack):
             if self._record and self._record.masks:
                 raise GpurqaError("it was measured within a mask of yours, which is not at hand")
             shape = shape_of(facts["id"], image, settings.segmentation, None)
-            shown["outline"] = shape.outline.tolist()
+            shown["outline"] = (shape.outline + shape.origin).tolist()
             if embedding := report.embed(shape.series, settings.recurrence, PLOT_SIDE):
                 plot = np.where(embedding.plot[::-1], 30, 255).astype(np.uint8)
                 shown["plot"] = _url("png", encode_png(Image(plot)))
