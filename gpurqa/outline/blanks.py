@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from gpurqa._core.arrays import Bytes
+from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa.outline.image_stats import ImageStats, median
 
 _MAX_RANGE, _JPEG_RANGE = 24, 24  # noise spans no more deviations than this, and so many grey levels besides
@@ -27,7 +27,7 @@ def is_only_noise(grey: Bytes, colour: Bytes | None, stats: ImageStats) -> bool:
     return _is_noise(grey, LUMA_STEP) and all(_is_noise(each, _COLOUR_STEP) for each in cv2.split(colour))
 
 
-def _is_noise(channel: Bytes, step: int) -> bool:
+def _is_noise(channel: Pixels, step: int) -> bool:
     size = [math.ceil(side / _BLOCK) for side in channel.shape[::-1]]
     blocks = cv2.resize(channel, size, interpolation=cv2.INTER_AREA)
     if blocks.std() > max(_MAX_COARSE * cv2.meanStdDev(channel)[1].item(), step / 2):

@@ -19,6 +19,7 @@ _SAMPLES = 32  # along each side
 _CELL = 6  # pixels a side that are averaged for one sample
 _DEGREE = 10
 _MIN_SIDE = 2 * _SAMPLES  # pixels: a smaller image is left to the quadratic of the noisy method
+_MAX_ASPECT = 5  # and so is a narrow strip
 _MIN_SPREAD, _SPREAD_OVER_GRAIN = 3.5, 1.5  # the border's deviation, in grey levels and over its noise
 _MIN_FADE = 16  # grey levels from the best lit sample to the worst
 _MIN_SAG, _MAX_EVEN_SLOPE = 5, 48  # grey levels: a gentle, even slope is left to that quadratic too
@@ -38,7 +39,9 @@ _RIDGE = np.diag(_TINY + 2e-5 * np.add(*_ORDERS) ** 4)
 
 def evenly_lit(picture: Picture, grey: Bytes, stats: ImageStats) -> Picture | None:
     """Light all of a picture as its object is lit. Gives None unless the light is smooth and uneven."""
-    if stats.noise < max(_MIN_SPREAD, _SPREAD_OVER_GRAIN * stats.grain) or min(grey.shape) < _MIN_SIDE:
+    if stats.noise < max(_MIN_SPREAD, _SPREAD_OVER_GRAIN * stats.grain):
+        return None
+    if min(grey.shape) < max(_MIN_SIDE, max(grey.shape) / _MAX_ASPECT):
         return None
     if not _fades_smoothly(grey, stats) or (background := _find_background(_sample(grey))) is None:
         return None

@@ -62,6 +62,11 @@ def _find_margin(grey: Pixels, box: _Edges, tone: np.int64, white: int, inside: 
     if _is_picture(grey, box, inside, tone, np.int64(0), least_share):
         return True
     least_step = np.int64(_MIN_STEP * white)
+    if not _is_roomy(inside):
+        return False
+    past_ripple = _line(grey, inside, np.int64(_TOP), np.int64(_RIPPLE_DEPTH))
+    if _share_beyond(past_ripple, tone, least_step) < _MIN_SHARE:  # which settles most images quickly
+        return False
     for side in range(4):
         inside[side] += _inwards(side) * _rippled_lines(grey, inside, side, tone, least_step)
     return _is_picture(grey, box, inside, tone, least_step, _MIN_CLIPPED_SHARE)
@@ -79,7 +84,7 @@ def _is_flat(grey: Pixels, box: _Edges, side: int, tone: np.int64) -> bool:
 @inner
 def _rippled_lines(grey: Pixels, box: _Edges, side: int, tone: np.int64, least_step: np.int64) -> int:
     """Count the lines of one side that stay near the tone, before one that steps away from it."""
-    ripple = 0
+    ripple = np.int64(0)
     for depth in range(_RIPPLE_DEPTH if _is_roomy(box) else 0):
         line = _line(grey, box, side, np.int64(depth))
         end = len(line) // _PARTS  # the ends may lie in the margins of the sides next to this one
@@ -98,7 +103,10 @@ def _is_picture(
     grey: Pixels, box: _Edges, inside: _Edges, tone: np.int64, tolerance: np.int64, least_share: float
 ) -> bool:
     """Tell whether all the edge of `inside` differs from the tone, and starts abruptly where it was cut."""
-    if not _is_roomy(inside):
+    is_cut = False
+    for side in range(4):
+        is_cut |= inside[side] != box[side]
+    if not (is_cut and _is_roomy(inside)):
         return False
     share, cut_sides, is_abrupt = 0.0, 0, False
     for side in range(4):
@@ -112,13 +120,13 @@ def _is_picture(
         if inside[side] != box[side]:
             cut_sides += 1
             deeper = _line(grey, inside, side, np.int64(_BLUR_DEPTH))
-            is_abrupt |= _contrast(deeper, tone) < _BLUR_RISE * _contrast(line, tone)
+            is_abrupt |= bool(_contrast(deeper, tone) < _BLUR_RISE * _contrast(line, tone))
     # An object has an edge on several sides. One side alone may be a picture with a pale last line.
     return (is_abrupt or cut_sides == 1) and share > least_share
 
 
 @inner
-def _line(grey: Pixels, box: _Edges, side: int, depth: np.int64) -> Pixels:
+def _line(grey: Pixels, box: _Edges, side: int | np.int64, depth: np.int64) -> Pixels:
     """Give the row or column that lies `depth` lines within one side of a box."""
     at = box[side] + depth if side < _RIGHT else box[side] - 1 - depth
     if side in (_LEFT, _RIGHT):
@@ -138,15 +146,15 @@ def _is_roomy(box: _Edges) -> bool:
 
 @inner
 def _share_beyond(line: Pixels, tone: np.int64, tolerance: np.int64) -> float:
-    count = 0
+    count = np.int64(0)
     for value in line:
         count += abs(np.int64(value) - tone) > tolerance
-    return count / len(line)
+    return float(count / len(line))
 
 
 @inner
-def _contrast(line: Pixels, tone: np.int64) -> int:
-    total = 0
+def _contrast(line: Pixels, tone: np.int64) -> np.int64:
+    total = np.int64(0)
     for value in line:
         total += abs(np.int64(value) - tone)
     return total

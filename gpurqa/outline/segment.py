@@ -92,7 +92,7 @@ def _within_margins(image: Pixels, whole: _View, segmentation: Segmentation) -> 
     view = _look(picture._replace(cut_out=None).changed(lambda each: each[box.slices].copy()))
     background, outside = _background(view), np.ones(picture.grey.shape, np.uint8)
     outside[box.slices] = 0
-    margin = max(box.left, box.top, outside.shape[1] - box.right, len(outside) - box.bottom)
+    margin = max(box.left, box.top, picture.grey.shape[1] - box.right, len(outside) - box.bottom)
     step = abs(cv2.mean(picture.grey, outside)[0] - background) / picture.white
     may_be_object = margin > _THIN_MARGIN and step > _MIN_CONTRAST
     # A camera's background is noisy, or else cut off at black or white. Any other flat tone was drawn.
