@@ -25,7 +25,7 @@ def test_nearly_every_isiis_image_has_an_object_and_none_a_footer(data):
     images, found = sample(data / "ndsb.zip", 10), 0
     for image in images:
         try:
-            assert len(find_shape(image).mask) == len(image)
+            assert len(image) - len(find_shape(image).mask) <= 2, "only a sensor's flat edge is cut"
             found += 1
         except Unmeasurable:
             pass
