@@ -1,7 +1,7 @@
 """`predict` and `predict_to`: a model applied to images or tables, through the pipeline of `extract`."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -71,6 +71,7 @@ def predict(
     classes: "UserTables | None" = None,
     samples: "UserTables | None" = None,
     pixel_size: float | None = None,
+    keep: str | Iterable[str] | None = None,
     progress: ProgressCallback | None = None,
 ) -> pd.DataFrame:
     """Classify every object of a source or a feature table.
@@ -86,7 +87,7 @@ def predict(
         Objects with less confidence than this are flagged `unsure`.
     overwrite, backend, workers, client, scheduler, labels, classes, samples, progress
         As for `extract`.
-    masks, pixel_size, frames, min_size, frame_volume, keep_still
+    masks, pixel_size, keep, frames, min_size, frame_volume, keep_still
         As for `extract`. They are for images: a table keeps what it was measured with.
 
     Returns
@@ -102,12 +103,14 @@ def predict(
         If the settings or the measurement version are not known to be the model's, or the pixel size differs.
     """
     annotations, executor = (
-        Annotations(labels, classes, samples, pixel_size),
+        Annotations(labels, classes, samples, pixel_size, keep),
         Executor(workers, client, scheduler),
     )
     framing = framing_of(frames, min_size, frame_volume, keep_still, masks)
     run = Run(Provenance(None, frames=framing), annotations, masks, backend, executor, progress)
-    return _predict(model, data, unsure_below, run, output, overwrite).table.to_pandas()
+    summary = _predict(model, data, unsure_below, run, output, overwrite)
+    summary.log()
+    return summary.table.to_pandas()
 
 
 def predict_to(
@@ -130,6 +133,7 @@ def predict_to(
     classes: "UserTables | None" = None,
     samples: "UserTables | None" = None,
     pixel_size: float | None = None,
+    keep: str | Iterable[str] | None = None,
     progress: ProgressCallback | None = None,
 ) -> Summary:
     """Classify every object into a stored table, in memory that does not grow with the input.
@@ -144,7 +148,7 @@ def predict_to(
     Summary
     """
     annotations, executor = (
-        Annotations(labels, classes, samples, pixel_size),
+        Annotations(labels, classes, samples, pixel_size, keep),
         Executor(workers, client, scheduler),
     )
     framing = framing_of(frames, min_size, frame_volume, keep_still, masks)

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 import simplejpeg
 
-from gpurqa._core.arrays import Bytes, Flags, Pixels, check_size
+from gpurqa._core.arrays import Flags, Pixels, check_size
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa._core.jit import jit
 from gpurqa._core.outputs import SIGNATURE
 from gpurqa.sources import tiff
 
@@ -68,22 +67,11 @@ def _fewest_channels(pixels: Pixels) -> Pixels:
     if pixels.shape[2] in (2, 4) and (pixels[..., -1] == pixels[:1, :1, -1]).all():
         pixels = pixels[..., :-1]
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3 and pixels.flags.carray:
+        from gpurqa.sources.channels import copy_if_grey
+
         grey = np.empty(pixels.shape[:2], np.uint8)
-        return grey if _copy_if_grey(pixels, grey) else pixels
+        return grey if copy_if_grey(pixels, grey) else pixels
     return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
-
-
-@jit
-def _copy_if_grey(rgb: Bytes, grey: Bytes) -> bool:
-    """Copy one channel, and stop at the first row that has any colour."""
-    for y in range(grey.shape[0]):
-        row, colour = rgb[y].reshape(-1), 0
-        for x in range(grey.shape[1]):
-            grey[y, x] = row[3 * x]
-            colour |= (row[3 * x] ^ row[3 * x + 1]) | (row[3 * x] ^ row[3 * x + 2])
-        if colour:
-            return False
-    return True
 
 
 class OwnOutput(Exception):

@@ -243,6 +243,14 @@ def test_an_instruments_own_columns_are_kept_and_are_no_features(tmp_path):
         extracted(source, keep="object_typo")
 
 
+def test_kept_columns_reach_the_predictions(tmp_path):
+    source = write(tmp_path / "in", archive({"object_area": 7}, 8))
+    table = extracted(source, keep="object_area")
+    model = gpurqa.train(table.assign(label=["a", "b"] * 4), model="shrunk-lda")
+    for predictions in (gpurqa.predict(model, table), gpurqa.predict(model, source, keep="object_area")):
+        assert predictions["instrument_object_area"].tolist() == [7] * 8
+
+
 def exported_table(path):
     with zipfile.ZipFile(path) as file:
         [name] = [name for name in file.namelist() if name.endswith(".tsv")]
