@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import NoReturn, Self
+from typing import Self
 from urllib.parse import parse_qs, urlencode
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, counted
 from gpurqa.detection import MIN_STILL_FRAMES, FrameFinder, Framing, SearchedFrame
 from gpurqa.outline import Segmentation, bits_needed
 from gpurqa.pipeline.measure import DeeperImage
-from gpurqa.sources import FrameShard, Image, Item, PixelReader, Reader, Sample, Source
+from gpurqa.sources import FrameShard, Image, Item, PixelReader, Reader, Sample, Source, fail
 from gpurqa.table import IN_FRAME, Chunk, Settings
 
 LOST = (Status.UNREADABLE, Status.DAMAGED, Status.MISSING, Status.READ_ERROR, Status.TOO_LARGE)
@@ -102,7 +102,7 @@ class FrameSearch:
                 held = [self.scene(frame)]
             except Unmeasurable as fault:
                 metadata = {"frame": frame.id, "sample": f"{self._shard.sample.name} (frames not searched)"}
-                yield Item(frame.id, partial(_fail, fault.status, fault.reason), None, metadata)
+                yield Item(frame.id, partial(fail, fault.status, fault.reason), None, metadata)
                 continue
             except MemoryError:
                 raise GpurqaError(
@@ -152,10 +152,6 @@ def vignette_settings(settings: Settings) -> Settings:
 
 def _vignette(held: list[SearchedFrame], index: int) -> Image:
     return Image(held[0].vignette(index))
-
-
-def _fail(status: Status, reason: str) -> NoReturn:
-    raise Unmeasurable(status, reason)
 
 
 def frame_columns(items: Sequence[Item]) -> Chunk:

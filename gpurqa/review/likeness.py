@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from gpurqa._core.arrays import Floats, Indices
 from gpurqa._core.errors import GpurqaError
 from gpurqa.classify import transform
-from gpurqa.review.objects import ObjectIndex, whole_paths
-from gpurqa.table import Table
+from gpurqa.review.objects import ObjectIndex
+from gpurqa.table import Table, whole_paths
 
 Vectors: TypeAlias = NDArray[np.float32]
 
@@ -79,7 +79,7 @@ class Likeness:
         if keys.equals(self._objects.columns.select(["source", "id"]).slice(start, len(keys))):
             return np.arange(start, start + len(keys))
         found = (
-            pc.index_in(self._objects.whole_paths(), whole_paths(keys).combine_chunks())
+            pc.index_in(whole_paths(self._objects.columns), whole_paths(keys).combine_chunks())
             .fill_null(-1)
             .to_numpy()
         )

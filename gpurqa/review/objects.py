@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from gpurqa._core.arrays import Flags, Floats, Indices
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.threads import usable_cores
-from gpurqa.table import LABELLING, Labelling, Table
+from gpurqa.table import LABELLING, Labelling, Table, whole_paths
 
 MAX_OBJECTS = 20_000_000
 _FACTS = ("time", "depth_m", "esd_um", "biovolume_um3", "pixel_size_um", "locator", "pixel_hash", "status")
@@ -78,7 +78,7 @@ class ObjectIndex:
         names = self.columns["sample"]
         if names.null_count:
             folders = pc.list_element(
-                pc.split_pattern(self.whole_paths(), "/", max_splits=1, reverse=True), 0
+                pc.split_pattern(whole_paths(self.columns), "/", max_splits=1, reverse=True), 0
             )
             shared = posixpath.commonpath([posixpath.dirname(each) for each in folders.unique().to_pylist()])
             names = pc.coalesce(names, pc.utf8_ltrim(pc.utf8_slice_codeunits(folders, len(shared)), "/"))
@@ -89,15 +89,6 @@ class ObjectIndex:
     def bare_names(self) -> pa.ChunkedArray:
         """Each id without its folders and its extension, in lower case."""
         return bare_names(self.columns["id"])
-
-    def whole_paths(self) -> pa.ChunkedArray:
-        """Give each object's source and id as one name, which no other object has."""
-        return whole_paths(self.columns)
-
-
-def whole_paths(rows: pa.Table) -> pa.ChunkedArray:
-    """Join some rows' sources and ids."""
-    return pc.binary_join_element_wise(rows["source"], rows["id"], "/")
 
 
 def bare_names(ids: pa.Array) -> pa.Array:

@@ -18,10 +18,10 @@ from gpurqa.review.labels import NONE, ClassState
 from gpurqa.review.labels_file import LabelsFile
 from gpurqa.review.learning import learn
 from gpurqa.review.likeness import Likeness
-from gpurqa.review.objects import ObjectIndex, whole_paths
+from gpurqa.review.objects import ObjectIndex
 from gpurqa.review.pictures import PageImages
 from gpurqa.review.views import Finder, View
-from gpurqa.table import Table
+from gpurqa.table import Table, whole_paths
 
 log = logging.getLogger("gpurqa")
 
@@ -74,7 +74,7 @@ class Session(ExitStack):
 
     def _take_predictions(self, predictions: Table) -> None:
         rows = predictions.read(["source", "id", "predicted", "confidence", "unsure", "novel"])
-        rows = rows.take(pc.index_in(self.objects.whole_paths(), whole_paths(rows).combine_chunks()))
+        rows = rows.take(pc.index_in(whole_paths(self.objects.columns), whole_paths(rows).combine_chunks()))
         with self._lock:
             self.state.take_predictions(rows)
 

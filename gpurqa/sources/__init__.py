@@ -5,6 +5,7 @@ from gpurqa.sources.decode import Image, OwnOutput, encode_png, encode_tiff, rea
 from gpurqa.sources.delimited import Columns, DelimitedText, NoHeader, column_key, read_typed
 from gpurqa.sources.ecotaxa import is_table as is_ecotaxa_table
 from gpurqa.sources.ecotaxa_columns import annotation_status
+from gpurqa.sources.folders import fail
 from gpurqa.sources.frames import FrameShard
 from gpurqa.sources.images import ARRAYS, IMAGE_SUFFIXES
 from gpurqa.sources.listing import Listing, Source, describe_passed_over, existing_path

@@ -7,10 +7,10 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO, NamedTuple, cast
 
-from gpurqa._core.arrays import Pixels, allowing_pixels
+from gpurqa._core.arrays import allowing_pixels
 from gpurqa._core.errors import Status, Unmeasurable
 from gpurqa.sources import pages, tiff, videos
-from gpurqa.sources.decode import Image, OwnOutput, guarded, plain_image, read_image
+from gpurqa.sources.decode import Image, OwnOutput, guarded, read_image
 from gpurqa.sources.stores import File, FileReader, check_file
 
 MAX_FRAME_PIXELS = 500_000_000
@@ -25,12 +25,6 @@ class Frame(NamedTuple):
 
     file: File
     page: int = 1
-
-
-def split_frame_name(name: str) -> tuple[str, int]:
-    """Give the path and the page that `pages.page_name` has joined."""
-    path, _, page = name.rpartition("#")
-    return (path, int(page)) if page.isdecimal() and path.lower().endswith(SERIES_SUFFIXES) else (name, 1)
 
 
 class FrameDecoder(ExitStack):
@@ -77,7 +71,7 @@ class FrameDecoder(ExitStack):
         opened = self.enter_context(self.reader.open(file))
         if file.path.lower().endswith(videos.SUFFIXES):
             video = self.enter_context(videos.Video(opened))
-            return [partial(_load, video.read, index) for index in range(video.count)]
+            return [partial(pages.load_page, video.read, index) for index in range(video.count)]
         if opened.read(2) not in tiff.MAGIC:
             return list(pages.page_loaders(self._whole(file)))
         import tifffile
@@ -87,7 +81,7 @@ class FrameDecoder(ExitStack):
         stack = self.enter_context(guarded(partial(tifffile.TiffFile, name="frames.tif"), opened))
         with allowing_pixels(MAX_FRAME_PIXELS):
             found = guarded(tiff.image_pages, stack, data)
-        return [partial(_load, tiff.decode_page, page, data) for page in found]
+        return [partial(pages.load_page, tiff.decode_page, page, data) for page in found]
 
     def _mapped(self, file: File, opened: IO[bytes]) -> bytes:
         """Give a file's bytes, without reading them if it lies on a disk."""
@@ -95,7 +89,3 @@ class FrameDecoder(ExitStack):
             return cast(bytes, self.enter_context(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)))
         except (io.UnsupportedOperation, OSError):
             return self._whole(file)
-
-
-def _load(decoder: Callable[..., Pixels], *arguments: object) -> Image:
-    return plain_image(guarded(decoder, *arguments))

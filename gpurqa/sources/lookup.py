@@ -14,7 +14,7 @@ from gpurqa._core.arrays import Pixels
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable
 from gpurqa.sources import crops, flowcam, ifcb, pages
 from gpurqa.sources.decode import Image
-from gpurqa.sources.frame_files import Frame, FrameDecoder, split_frame_name
+from gpurqa.sources.frame_files import SERIES_SUFFIXES, Frame, FrameDecoder
 from gpurqa.sources.images import ARRAYS, load_image
 from gpurqa.sources.listing import Listing, Source, is_tree, open_tree
 from gpurqa.sources.shards import Reader
@@ -125,7 +125,7 @@ class PixelReader(ExitStack):
         """Give a whole frame. Only the pipeline's `ObjectReader` can find the objects in it."""
         if source == ARRAYS:
             return self._read_at(source, name, Reader.ARRAY, name).pixels
-        path, page = split_frame_name(name)
+        path, page = pages.split_name(name, SERIES_SUFFIXES)
         reader, file = self._find(posixpath.normpath(f"{source}/{path}"))
         if self._frames is None:
             self._frames = self._opened.enter_context(FrameDecoder(reader))

@@ -1,7 +1,6 @@
 """Files that may hold several images: TIFF stacks, and animated GIF and WebP files."""
 
 import io
-import re
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,7 +13,6 @@ from gpurqa.sources import tiff
 from gpurqa.sources.decode import Image, from_pillow, guarded, open_with_pillow, plain_image, read_image
 
 SUFFIXES = (".tif", ".tiff", ".gif", ".webp")
-_LATER_PAGE = re.compile(r"(.*\.(?:tiff?|gif|webp))#(\d+)", re.IGNORECASE | re.DOTALL)
 
 
 def page_name(path: str, number: int) -> str:
@@ -22,17 +20,17 @@ def page_name(path: str, number: int) -> str:
     return path if number == 1 else f"{path}#{number}"
 
 
-def split_name(name: str) -> tuple[str, int]:
-    """Undo `page_name`."""
-    match = _LATER_PAGE.fullmatch(name)
-    return (match[1], int(match[2])) if match else (name, 1)
+def split_name(name: str, suffixes: tuple[str, ...] = SUFFIXES) -> tuple[str, int]:
+    """Undo `page_name`, for the kinds of file that have pages."""
+    path, _, page = name.rpartition("#")
+    return (path, int(page)) if page.isdecimal() and path.lower().endswith(suffixes) else (name, 1)
 
 
 def page_loaders(data: bytes) -> Iterator[Callable[[], Image]]:
     """Yield a function that decodes each image of a file. There is always one, which raises any fault."""
     yield partial(read_image, data)
     with suppress(Unmeasurable):
-        yield from (partial(_load, decoder) for decoder in guarded(_later_pages, data))
+        yield from (partial(load_page, decoder) for decoder in guarded(_later_pages, data))
 
 
 def _later_pages(data: bytes) -> list[Callable[[], Pixels]]:
@@ -56,8 +54,9 @@ def read_page(data: bytes, number: int) -> Image:
     raise Unmeasurable(Status.MISSING, f"its file has no page {number}")
 
 
-def _load(decoder: Callable[[], Pixels]) -> Image:
-    return plain_image(guarded(decoder))
+def load_page(decoder: Callable[..., Pixels], *arguments: object) -> Image:
+    """Decode one image of a file that is already open."""
+    return plain_image(guarded(decoder, *arguments))
 
 
 def _has_one_page(data: bytes) -> bool:

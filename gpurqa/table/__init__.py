@@ -23,6 +23,7 @@ from gpurqa.table.schema import (
     reader_of,
     samples_of,
     take_census,
+    whole_paths,
     with_attrs,
 )
 from gpurqa.table.spreadsheet import write_csv, write_files, write_frame, write_table_csv

@@ -21,7 +21,7 @@ from gpurqa.table.copies import find_copies
 from gpurqa.table.labels import is_from
 from gpurqa.table.reading import Table
 from gpurqa.table.sample_table import read_samples
-from gpurqa.table.schema import NO_TEXT, Chunk, Derivation, folder_of, mapped, samples_of
+from gpurqa.table.schema import NO_TEXT, Chunk, Derivation, folder_of, mapped, samples_of, whole_paths
 from gpurqa.table.user_tables import NameMap, UserTables, listed
 
 log = logging.getLogger("gpurqa")
@@ -253,8 +253,7 @@ class Annotations:
         for labels in self.labels:
             given = mapped(rows["id"], partial(_label_of, labels))
             if labels.has_whole_paths:
-                whole = pc.binary_join_element_wise(rows["source"], rows["id"], "/")
-                given = pc.coalesce(mapped(whole, labels.get), given)
+                given = pc.coalesce(mapped(whole_paths(rows), labels.get), given)
             label, source = (
                 pc.coalesce(given, label),
                 pc.if_else(given.is_valid(), LabelSource.FILE.value, source),

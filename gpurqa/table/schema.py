@@ -91,11 +91,14 @@ def parent_folder(paths: pa.Array) -> pa.Array:
     return pc.utf8_rtrim(pc.replace_substring_regex(paths, r"[^/]+$", "", max_replacements=1), "/")
 
 
+def whole_paths(rows: Chunk | pa.Table) -> pa.Array:
+    """Join each object's source and id, into a name that no other object has."""
+    return pc.binary_join_element_wise(rows["source"], rows["id"], "/", null_handling="replace")
+
+
 def folder_of(rows: Chunk) -> pa.Array:
     """Give the whole path of the folder that holds each object."""
-    return parent_folder(
-        pc.binary_join_element_wise(rows["source"], rows["id"], "/", null_handling="replace")
-    )
+    return parent_folder(whole_paths(rows))
 
 
 def reader_of(rows: Chunk) -> pa.Array:
