@@ -6,12 +6,13 @@ import cv2
 import numpy as np
 
 from gpurqa._core.arrays import Bytes, Pixels
-from gpurqa.outline.blanks import is_only_noise
-from gpurqa.outline.crowds import refuse_crowd
+from gpurqa.outline.blanks import is_empty
+from gpurqa.outline.crowds import refuse_crowd, refuse_heap
 from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
 from gpurqa.outline.noisy import SUBLEVELS, Relief, leading_side, noisy_foreground, relief
 from gpurqa.outline.plain import is_plain, plain_foreground
-from gpurqa.outline.repairs import bridge_components, seal_pockets
+from gpurqa.outline.pose import pose_of
+from gpurqa.outline.repairs import bridged, count_pieces, seal_pockets
 from gpurqa.outline.rim import rim_foreground
 from gpurqa.outline.trace import Traced, trace
 
@@ -54,22 +55,33 @@ def _within_frame(grey: Bytes, colour: Bytes | None, side: int) -> Bytes | None:
 
 
 def _foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int) -> Bytes:
-    if is_only_noise(grey, colour, stats):
+    if is_empty(grey, colour, stats):
         return np.zeros_like(grey)
     if is_plain(stats):
         foreground = plain_foreground(grey, colour, stats, side)
-        if not (_may_be_shading(foreground) and _is_shaded(grey, relief(grey))):
+        if takes_corner := _may_be_shading(foreground):
+            refuse_heap(grey, stats.grain)
+        if not (takes_corner and _is_shaded(grey, relief(grey))):
             return _joined(foreground, _PLAIN_REACH, _DASHED)
+    pose = pose_of(grey, stats.background)
+    posed_colour = None if colour is None else pose.apply(colour)
+    return pose.undo(_on_uneven_background(pose.apply(grey), posed_colour, stats, side))
+
+
+def _on_uneven_background(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int) -> Bytes:
     found = relief(grey)
-    if (pure := _background_behind(grey, stats, found)) is not None:
-        foreground = plain_foreground(grey, None, stats._replace(background=pure, noise=0.0), side)
-        return _joined(foreground, _PLAIN_REACH, _DASHED)
-    if not is_plain(stats) and _is_mottled_crop(grey, found.sigma):
+    pure = _background_behind(grey, stats, found)
+    if pure is None and not is_plain(stats) and _is_mottled_crop(grey, found.sigma):
         inside = rim_foreground(grey if colour is None else colour, side or leading_side(found))
         if inside is not None:
             return inside
+    if found.sigma > _MIN_BUSY:
+        refuse_heap(grey, stats.grain)
+    if pure is not None:
+        foreground = plain_foreground(grey, None, stats._replace(background=pure, noise=0.0), side)
+        return _joined(foreground, _PLAIN_REACH, _DASHED)
     if colour is not None:  # a channel may show an object that luma hides
-        tinted = max((relief(colour[..., channel]) for channel in range(3)), key=_clarity)
+        tinted = max((relief(channel) for channel in cv2.split(colour)), key=_clarity)
         found = tinted if _clarity(tinted) > _CLEARER * _clarity(found) else found
     foreground = noisy_foreground(found, side)
     if not cv2.countNonZero(foreground) and _is_full_of_detail(grey, found):
@@ -79,9 +91,9 @@ def _foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int)
 
 
 def _joined(foreground: Bytes, least_reach: int, scattered: float) -> Bytes:
-    refuse_crowd(foreground)  # bridges would make one object of it
-    bridge_components(foreground, least_reach, scattered)
-    return foreground
+    pieces = count_pieces(foreground, wipes_specks=True)
+    refuse_crowd(foreground, pieces)  # bridges would make one object of it
+    return bridged(foreground, pieces, least_reach, scattered)
 
 
 def _may_be_shading(foreground: Bytes) -> bool:

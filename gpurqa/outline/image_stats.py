@@ -73,22 +73,28 @@ def _image_stats(grey: Bytes) -> tuple[float, float, float, int, int, bool, bool
     counts = np.empty((2, 256), np.int32)
     for level in range(256):
         counts[values, level] = counts[steps, level] = 0
-    n = 0
+    n = n_steps = 0
     low = high = grey[0, 0]
     for y in range(height):
-        edge = (y == 0) | (y == height - 1) | (width == 1)
-        for x in range(0, width, 1 if edge else width - 1):
-            neighbour = grey[y, x - 1] if edge else grey[y - 1, x]
-            counts[values, grey[y, x]] += 1
-            counts[steps, abs(np.int64(grey[y, x]) - np.int64(neighbour))] += 1
+        is_edge = y == 0 or y == height - 1
+        for x in range(0, width, 1 if is_edge or width == 1 else width - 1):
+            value = np.int64(grey[y, x])
+            counts[values, value] += 1
             n += 1
+            # Each step round the border counts once, so that a turned image has the same ones.
+            if is_edge and x > 0:
+                counts[steps, abs(value - np.int64(grey[y, x - 1]))] += 1
+                n_steps += 1
+            if y > 0 and (x == 0 or x == width - 1):
+                counts[steps, abs(value - np.int64(grey[y - 1, x]))] += 1
+                n_steps += 1
         for x in range(width):
             low = grey[y, x] if grey[y, x] < low else low
             high = grey[y, x] if grey[y, x] > high else high
     background = (_ranked(counts, values, (n - 1) // 2) + _ranked(counts, values, n // 2)) / 2
 
     # Steps between neighbours show noise that is clipped at black or white. The spread shows shading.
-    grain = _ranked(counts, steps, n * 2 // 3) / _USUAL_STEP
+    grain = _ranked(counts, steps, n_steps * 2 // 3) / _USUAL_STEP if n_steps else 0.0
     for level in range(256):
         counts[steps, level] = 0
     for level in range(256):

@@ -20,6 +20,7 @@ _PARTS = 4  # each side of a picture is looked at in so many parts
 _MIN_SHARE = 0.3  # of a picture's edge differs from the margin, even if that has its background's tone
 _MIN_CLIPPED_SHARE = 0.75  # the same for black or white, round which a JPEG's blocks make a faint rectangle
 _MIN_PART = 0.25  # every part has at least so much of that share
+_MAX_RAMP = 4 / 255  # of white: a flat line no further than this from a flat one is a slope of light
 _BLUR_DEPTH, _BLUR_RISE = 2, 2  # so many lines further in, a blurred edge has this many times the contrast
 
 # JPEG leaves a margin only nearly flat. It is then known by a far greater step to the picture.
@@ -58,6 +59,11 @@ def _find_margin(grey: Pixels, box: _Edges, tone: np.int64, white: int, inside: 
     for side in (_TOP, _BOTTOM, _LEFT, _RIGHT):
         while _is_roomy(inside) and _is_flat(grey, inside, side, tone):
             inside[side] += _inwards(side)
+    for side in range(4):
+        following = np.int64(_line(grey, inside, side, np.int64(0))[0])
+        is_near = inside[side] != box[side] and abs(following - tone) <= _MAX_RAMP * white
+        if is_near and _is_flat(grey, inside, side, following):
+            return False
     least_share = _MIN_SHARE if 0 < tone < white else _MIN_CLIPPED_SHARE
     if _is_picture(grey, box, inside, tone, np.int64(0), least_share):
         return True
@@ -83,16 +89,20 @@ def _is_flat(grey: Pixels, box: _Edges, side: int, tone: np.int64) -> bool:
 
 @inner
 def _rippled_lines(grey: Pixels, box: _Edges, side: int, tone: np.int64, least_step: np.int64) -> int:
-    """Count the lines of one side that stay near the tone, before one that steps away from it."""
-    ripple = np.int64(0)
+    """Count the lines of one side that stay near the tone, before one that steps away from it.
+
+    The last of them may be a blend of margin and picture, so it does not count towards the ripple.
+    """
+    ripple = latest = np.int64(0)
     for depth in range(_RIPPLE_DEPTH if _is_roomy(box) else 0):
         line = _line(grey, box, side, np.int64(depth))
         end = len(line) // _PARTS  # the ends may lie in the margins of the sides next to this one
         step = max(least_step, np.int64(ripple / _MAX_RIPPLE))
         if _share_beyond(line[end : len(line) - end], tone, step) > _MIN_STEP_SHARE:
             return depth
+        ripple = latest
         for value in line:
-            ripple = max(ripple, abs(np.int64(value) - tone))
+            latest = max(latest, abs(np.int64(value) - tone))
         if ripple > 2 * least_step:
             break
     return 0

@@ -12,11 +12,21 @@ _HALO = 0.08  # of the object's peak: fainter than this is its blur or glow
 _SHOULDER = 5  # a pixel this many times fainter than a neighbour is that neighbour's fringe
 _CLIPPED = 6  # a background this near to black or white is cut off there
 _ROOM = 32  # a background this near to black or white has nothing but overshoot beyond it
+_MAX_NOISE, _MAX_END_NOISE = 1, 3.1  # grey levels, on a plain background and on one within that room
+_MIN_NOISE = 0.5  # grey levels, which rounding makes
+_MIN_TINT = 8  # deviations of noise by which a tint must exceed what is faint
+_DIM = 3  # a dim object reaches down to its peak over this
+_CLEAR, _ROUNDING = 3, 1  # a pixel stands out by so many deviations of noise, and grey levels besides
+_MIN_PEAK, _MIN_PEAK_LEVELS = 3.5, 3  # and so does the object's peak
+_WINDOW = 9  # pixels: one and its neighbours
+_SUPPORT = 3.3  # of which so many must stand out, on the whole
 
 
 def is_plain(stats: ImageStats) -> bool:
     """Tell whether a fixed background level will do."""
-    return stats.noise < (3.1 if min(stats.background, 255 - stats.background) < _ROOM else 1)
+    return stats.noise < (
+        _MAX_END_NOISE if min(stats.background, 255 - stats.background) < _ROOM else _MAX_NOISE
+    )
 
 
 def plain_foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int) -> Bytes:
@@ -32,12 +42,12 @@ def plain_foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side:
     if colour is not None:
         distance = _colour_distance(colour, side)
         tinted = image_stats(distance)
-        if tinted.high > _FAINT + 8 * stats.noise:  # or else it is colour noise, which luma averages away
+        if tinted.high > _FAINT + _MIN_TINT * stats.noise:  # or else it is noise, which luma averages away
             grey, stats, side = distance, tinted, 1
     foreground = np.empty(grey.shape, np.uint8)
     darker = int(stats.background) if side <= 0 else 0
     brighter = int(stats.background + 0.5) if side >= 0 else 255
-    noise = stats.noise if clipped else max(stats.noise, 0.5)
+    noise = stats.noise if clipped else max(stats.noise, _MIN_NOISE)
     _threshold(grey, darker, brighter, noise, share, foreground)
     return foreground
 
@@ -84,14 +94,13 @@ def _threshold(
     for i in range(count):
         total = _sum(depth, first + i, stride)
         peak = total if total > peak else peak
-    strength = float(peak) / 9
+    strength = float(peak) / _WINDOW
 
-    level = strength / 3 if strength / 3 < _FAINT else _FAINT
-    level = level if level > _HALO * strength else _HALO * strength
-    level = level if level > 3 * noise + 1 else 3 * noise + 1
-    support = np.uint16(3.3 * level)
-    level = share * level if share * level > 3 * noise + 1 else 3 * noise + 1
-    least = np.uint8(level if strength > 3.5 * noise + 3 else 255)
+    above_noise = _CLEAR * noise + _ROUNDING
+    level = max(min(strength / _DIM, _FAINT), _HALO * strength, above_noise)
+    support = np.uint16(_SUPPORT * level)
+    has_object = strength > _MIN_PEAK * noise + _MIN_PEAK_LEVELS
+    least = np.uint8(min(max(share * level, above_noise), 255) if has_object else 255)
     for i in range(count):
         at = first + i
         here = depth[np.uint64(at)]

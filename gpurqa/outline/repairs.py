@@ -1,6 +1,7 @@
 """Repairs of a thresholded image: bridging a broken animal, sealing its pockets, and wiping debris."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,47 +22,90 @@ from gpurqa.outline.pieces import (
     label,
     paint,
 )
+from gpurqa.outline.pose import pose_of
 from gpurqa.outline.trace import Traced
 
-_MAX_GAP = 20
-_SPECK = 3  # pixels
+MIN_ORGANISM = 12  # pixels
+_SPECK, _SPECK_SHARE = 3, 2000  # pixels in a speck, and one more for each so many in the largest piece
+_MAX_GAP, _SIDES_PER_GAP = 20, 7  # pixels, and the side of an object's square that adds one to its gaps
+_FEW_RUNS = 4  # are passed over sooner than halved
 _GAP, _FROM, _TO = range(3)
 
+_MIN_POCKETED = 150  # points in the outline of an object with a pocket
+_MIN_RAGGEDNESS = 70  # their square, over its area
+_MIN_HULL, _MIN_HOLLOW = 1.15, 100  # its convex hull: times its area, and pixels besides
+_SIDES_PER_MOUTH = 11  # the side of the hull's square, over half the widest mouth
+_MIN_MOUTH, _MAX_MOUTH = 2, 8  # pixels, for that half
 _MIN_SHARE = 0.06  # of the convex hull; smaller pockets lie between limbs
 
 _LUMP = np.ones((7, 7), np.uint8)  # the least that is more than a bristle
-_MIN_BODY = 20  # pixels across
+_MIN_BODY, _MAX_BODY_ASPECT = 20, 5  # pixels across, and its length over that
+_BODY_OVER_DEBRIS = 4  # in area
+_MIN_SOLIDITY = 0.85  # of a convex body
+_FIRM = 4  # a firm stalk is no more times fainter than the object's peak
+
+
+class PieceCounts(NamedTuple):
+    """The pieces of a foreground."""
+
+    kept: int
+    """How many are more than specks."""
+    pixels: int
+    """The area of them all, with the specks."""
+    organisms: int
+    """How many have `MIN_ORGANISM` pixels."""
+    largest: int
+    organism_pixels: int
+
+
+def count_pieces(foreground: Bytes, wipes_specks: bool) -> PieceCounts:
+    """Count the pieces of a foreground, and wipe its specks if that is wanted."""
+    return PieceCounts(*_count_pieces(foreground, wipes_specks))
 
 
 @jit
-def bridge_components(foreground: Bytes, least_reach: int, scattered: float) -> None:
-    """Wipe specks, and join neighbouring pieces by one-pixel bridges across their narrowest gaps.
+def _count_pieces(foreground: Bytes, wipes_specks: bool) -> tuple[int, int, int, int, int]:
+    runs = label(foreground, ONE, EIGHT)
+    kept = pixels = organisms = largest = organism_pixels = 0
+    for k in range(len(runs)):
+        area = runs[k, SIZE]
+        pixels += area
+        largest = max(largest, area)
+        if area >= MIN_ORGANISM:
+            organisms += 1
+            organism_pixels += area
+    speck = _SPECK + largest // _SPECK_SHARE if largest > 2 * _SPECK else 0
+    for k in range(len(runs)):
+        if runs[runs[k, PIECE], SIZE] > speck:
+            kept += runs[k, PIECE] == k
+        elif wipes_specks:
+            paint(foreground, runs, k, ZERO)
+    return kept, pixels, organisms, largest, organism_pixels
 
-    The bridges are a minimum spanning forest (Borůvka's algorithm). The larger two pieces are, the wider the
-    gap that may lie between them, so that a chain's cells are joined and the debris beside it is not.
-    The widest gap is `least_reach` pixels, and more in a large object. If the largest piece holds less than
-    the share `scattered` of the whole, the pieces are the dashes of a wall or the cells of a colony, and
-    reach twice as far.
+
+def bridged(foreground: Bytes, pieces: PieceCounts, least_reach: int, scattered: float) -> Bytes:
+    """Join neighbouring pieces by one-pixel bridges across their narrowest gaps.
+
+    The larger two pieces are, the wider the gap that may lie between them, so that a chain's cells are joined
+    and the debris beside it is not. The widest gap is `least_reach` pixels, and more in a large object. If
+    the largest piece holds less than the share `scattered` of the whole, the pieces are the dashes of a wall
+    or the cells of a colony, and reach twice as far.
     """
+    if pieces.kept < 2:
+        return foreground
+    slack = 2 if pieces.largest < scattered * pieces.pixels else 1
+    reach = slack * min(least_reach + int(math.sqrt(pieces.pixels) / _SIDES_PER_GAP), _MAX_GAP)
+    pose = pose_of(foreground, 0)  # which settles ties between gaps
+    posed = pose.apply(foreground)
+    _draw_bridges(posed, pieces.kept, pieces.pixels, reach, slack)
+    return pose.undo(posed)
+
+
+@jit
+def _draw_bridges(foreground: Bytes, pieces: int, total: int, reach: int, slack: int) -> None:
+    """Draw a minimum spanning forest, by Borůvka's algorithm."""
     runs = label(foreground, ONE, EIGHT)
     count = len(runs)
-    largest = total = 0
-    for k in range(count):
-        total += runs[k, SIZE]
-        largest = runs[k, SIZE] if runs[k, SIZE] > largest else largest
-    speck = _SPECK + largest // 2000 if largest > 2 * _SPECK else 0
-    pieces = 0
-    for k in range(count):
-        if runs[runs[k, PIECE], SIZE] <= speck:
-            paint(foreground, runs, k, ZERO)
-        elif runs[k, PIECE] == k:
-            pieces += 1
-    if pieces < 2:
-        return
-
-    slack = 2 if largest < scattered * total else 1
-    reach = least_reach + int(math.sqrt(total) / 7)
-    reach = slack * (reach if reach < _MAX_GAP else _MAX_GAP)
     links = np.empty((count, 3), np.int32)
     height = len(foreground)
     firsts = np.empty(height + 1, np.int64)  # each row's first run
@@ -78,7 +122,7 @@ def bridge_components(foreground: Bytes, least_reach: int, scattered: float) -> 
         for k in range(count):
             mine = runs[k, PIECE]
             size = runs[mine, SIZE]
-            if (size <= speck) | (2 * size > total):
+            if 2 * size > total:
                 continue
             limit = slack * slack * size if slack * slack * size < reach * reach else reach * reach
             near = int(math.sqrt(limit))
@@ -86,7 +130,7 @@ def bridge_components(foreground: Bytes, least_reach: int, scattered: float) -> 
                 if (y < 0) | (y >= height):
                     continue
                 first, beyond = firsts[y], firsts[y + 1]
-                while beyond - first > 4:
+                while beyond - first > _FEW_RUNS:
                     middle = (first + beyond) // 2
                     if runs[middle, STOP] + near <= runs[k, START]:
                         first = middle
@@ -149,12 +193,12 @@ def seal_pockets(foreground: Bytes, found: Traced) -> bool:
     Such is the inside of a transparent animal, into which the outline leaks through a gap in its thin wall.
     """
     length = len(found.outline)
-    if length < 150 or length * length < 70 * found.area:  # too small or too compact to have one
+    if length < _MIN_POCKETED or length * length < _MIN_RAGGEDNESS * found.area:
         return False
     hull = cv2.contourArea(cv2.convexHull(found.outline))
-    if hull < 1.15 * found.area + 100:
+    if hull < _MIN_HULL * found.area + _MIN_HOLLOW:
         return False
-    radius = min(max(round(math.sqrt(hull) / 11), 2), 8)
+    radius = min(max(round(math.sqrt(hull) / _SIDES_PER_MOUTH), _MIN_MOUTH), _MAX_MOUTH)
     square = np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
     grown: Pixels = cv2.dilate(found.mask, square)
     filled = np.zeros_like(grown)
@@ -187,14 +231,14 @@ def wipe_debris(foreground: Bytes, depth: Bytes) -> None:
     *others, largest = lumps
     area = cv2.contourArea(largest)
     if (
-        area < 4 * sum(map(cv2.contourArea, others))
-        or area < 0.85 * cv2.contourArea(cv2.convexHull(largest))
+        area < _BODY_OVER_DEBRIS * sum(map(cv2.contourArea, others))
+        or area < _MIN_SOLIDITY * cv2.contourArea(cv2.convexHull(largest))
         or not _is_stout(*cv2.minAreaRect(largest)[1])
     ):
         return
     body = np.zeros_like(foreground)
     cv2.drawContours(body, [largest], -1, 1, cv2.FILLED)
-    attached: Pixels = cv2.dilate(body, _LUMP, iterations=2) | (depth > depth.max() // 4)
+    attached: Pixels = cv2.dilate(body, _LUMP, iterations=2) | (depth > depth.max() // _FIRM)
     keep_seeded(attached, body)
     kept: Pixels = thick.copy()
     keep_seeded(kept, attached)
@@ -203,7 +247,7 @@ def wipe_debris(foreground: Bytes, depth: Bytes) -> None:
 
 def _is_stout(*sides: float) -> bool:
     """Tell a body from a speck, and from a chain, whose end cells may seem to lie apart."""
-    return min(sides) >= max(_MIN_BODY, max(sides) / 5)
+    return min(sides) >= max(_MIN_BODY, max(sides) / _MAX_BODY_ASPECT)
 
 
 def _contours(binary: Bytes) -> list[Pixels]:

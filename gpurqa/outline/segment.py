@@ -16,6 +16,7 @@ from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
 from gpurqa.outline.lighting import evenly_lit
 from gpurqa.outline.margins import within_margins
 from gpurqa.outline.marks import clear_outside, find_marks, paint_out
+from gpurqa.outline.repairs import count_pieces
 from gpurqa.outline.shape import Segmentation, Shape
 from gpurqa.outline.trace import Traced, trace
 
@@ -137,7 +138,7 @@ def _segment(image: Pixels, view: _View, segmentation: Segmentation) -> Shape:
         )
         shape.mask_is_exact = False
         return shape
-    refuse_crowd(foreground)
+    refuse_crowd(foreground, count_pieces(foreground, wipes_specks=False))
     return _shape(image, view, foreground, trace(foreground), side or _only_side(stats))
 
 

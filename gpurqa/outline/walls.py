@@ -19,18 +19,22 @@ _TILT = 24  # pixels that a wall may rise or fall from the middle of the frame t
 _SHIFTS = _TILT + np.rint(np.outer(_ALONG, np.arange(-_TILT, _TILT + 1))).astype(np.intp)
 _EACH = np.arange(_STRIPS)[:, None]
 _RIDGE = np.array([[-1], [-1], [0], [1], [2], [1], [0], [-1], [-1]], np.float32) / 4
+# Strengths of a ridge in one strip, in deviations of the noise:
+_CAP, _MIN_LINE, _MIN_HELD = 2, 0.8, 1  # the most that counts, the least mean of a line, and of its strips
+_WEAKEST = 0.2  # of the strongest line, for another that may be a wall
+_FADED, _SWOLLEN = 0.4, 2.5  # of its usual strength, between which a wall is steady
+_MIN_STEADY, _MIN_BOTH_STEADY = 0.55, 0.65  # of the strips, for each wall and for the two
+_WALL_WIDTH = 5  # pixels
+_RUNS_ALONG, _MIN_REACHED = 0.9, 0.15  # of a tube's length that a cell spans, and of its walls that it meets
+_INWARD, _WALL_SLACK = slice(4 * _SEAL, 5 * _SEAL), 2  # where an open tube's walls go on, and within what
 
 
 def fill_tube(foreground: Bytes, height: NDArray[np.int16], sigma: float) -> None:
     """Fill between two straight, parallel walls that run along the frame and hold the foreground.
 
     `height` is the image less its background, and `sigma` its noise. Averaging along a wall lifts it out.
+    The frame is in its standard pose, with its long side level.
     """
-    if len(foreground) > foreground.shape[1]:
-        turned = foreground.T.copy()
-        fill_tube(turned, height.T, sigma)
-        foreground[:] = turned.T
-        return
     # A short frame does not give walls the length to prove themselves.
     if not _NARROWEST < len(foreground) < foreground.shape[1] / _SLENDER:
         return
@@ -43,9 +47,9 @@ def fill_tube(foreground: Bytes, height: NDArray[np.int16], sigma: float) -> Non
         return
     # Lines beside a cell that already runs their length, without reaching them, are its halo.
     edge = np.zeros_like(foreground)
-    cv2.polylines(edge, [walls], True, 1, 5)
-    runs_along = np.count_nonzero(held.max(axis=0)) > 0.9 * (walls[1, 0] - walls[0, 0])
-    if not runs_along or cv2.mean(foreground, edge & tube)[0] > 0.15:
+    cv2.polylines(edge, [walls], True, 1, _WALL_WIDTH)
+    runs_along = np.count_nonzero(held.max(axis=0)) > _RUNS_ALONG * (walls[1, 0] - walls[0, 0])
+    if not runs_along or cv2.mean(foreground, edge & tube)[0] > _MIN_REACHED:
         foreground |= tube
 
 
@@ -58,18 +62,18 @@ def _find_walls(height: NDArray[np.int16], sigma: float) -> NDArray[np.int32] | 
     ridges = np.zeros((_STRIPS, rows + 2 * _TILT), np.float32)
     ridges[:, _TILT:-_TILT] = cv2.filter2D(strips, cv2.CV_32F, _RIDGE).T
     # Capped, so that a line counts by its length and a dark nucleus does not outweigh it.
-    capped = ridges.clip(-2, 2)
+    capped = ridges.clip(-_CAP, _CAP)
     shifted = as_strided(capped, (_STRIPS, 2 * _TILT + 1, rows), (*capped.strides, capped.itemsize))
     profiles = shifted[_EACH, _SHIFTS].sum(axis=0) / _STRIPS
     tilt = int(np.square(np.square(profiles)).sum(axis=1).argmax())
-    lines = np.abs(profiles[tilt]) > 0.8
+    lines = np.abs(profiles[tilt]) > _MIN_LINE
     if np.count_nonzero(lines) < 2 or np.ptp(np.flatnonzero(lines)) < _NARROWEST:
         return None
 
     aligned = ridges[_EACH, _SHIFTS[:, tilt, None] + np.arange(rows)]
     signs = np.sign(profiles[tilt])
     strength = np.sort(aligned * signs, axis=0)[_STRIPS // 2] * lines
-    found = np.flatnonzero(strength >= 0.2 * strength.max())
+    found = np.flatnonzero(strength >= _WEAKEST * strength.max())
     # Of the outermost line and its neighbours, which are fringes, the strongest is the wall.
     first, last = found[found < found[0] + _FRINGE], found[found > found[-1] - _FRINGE]
     top, bottom = pair = [int(near[strength[near].argmax()]) for near in (first, last)]
@@ -79,9 +83,9 @@ def _find_walls(height: NDArray[np.int16], sigma: float) -> NDArray[np.int32] | 
     # A wall keeps its strength from strip to strip. A row of cells or a bristle in line with a body does not.
     walls = (aligned.take(np.add.outer([-1, 0, 1], pair), axis=1, mode="clip") * signs[pair]).max(axis=1)
     usual = np.sort(walls, axis=0)[_STRIPS // 2]
-    held = walls > np.maximum(1, 0.4 * usual)
-    steady = (held & (walls < 2.5 * usual)).sum(axis=0)
-    if steady.min() < 0.55 * _STRIPS or steady.mean() < 0.65 * _STRIPS:
+    held = walls > np.maximum(_MIN_HELD, _FADED * usual)
+    steady = (held & (walls < _SWOLLEN * usual)).sum(axis=0)
+    if steady.min() < _MIN_STEADY * _STRIPS or steady.mean() < _MIN_BOTH_STEADY * _STRIPS:
         return None
 
     start, stop = np.flatnonzero(held.any(axis=1))[[0, -1]]
@@ -95,12 +99,15 @@ def _find_walls(height: NDArray[np.int16], sigma: float) -> NDArray[np.int32] | 
 def seal_frame(foreground: Bytes) -> None:
     """Join parallel walls along the frame, so that a tube which it cuts open is still filled."""
     for side in (foreground, foreground[::-1], foreground.T, foreground.T[::-1]):
-        if len(side) <= 5 * _SEAL or not np.count_nonzero(side[:_SEAL]):
+        if len(side) <= _INWARD.stop or not np.count_nonzero(side[:_SEAL]):
             continue
         contacts = np.flatnonzero(side[:_SEAL].any(axis=0)).tolist()
         for start, stop in pairwise(contacts):
             if 1 < stop - start <= _WIDEST:
-                inward = side[4 * _SEAL : 5 * _SEAL].max(axis=0)
+                inward = side[_INWARD].max(axis=0)
                 # Bristles spread, whereas walls are as far apart further in.
-                if all(inward[max(wall - 2, 0) : wall + 3].any() for wall in (start, stop)):
+                if all(
+                    inward[max(wall - _WALL_SLACK, 0) : wall + _WALL_SLACK + 1].any()
+                    for wall in (start, stop)
+                ):
                     side[:_SEAL, start:stop] = 1

@@ -74,6 +74,18 @@ def test_a_margin_changes_no_real_object(data, name):
                 assert find_shape(padded).area == pytest.approx(area, rel=0.02)
 
 
+def test_every_micrograph_of_a_field_is_crowded(data):
+    paths = sorted((data / "micrographs").iterdir())
+    assert paths
+    for path in paths:
+        with pytest.raises(Unmeasurable, match="frames=True"):
+            find_shape(decode(path.read_bytes()))
+
+
+def test_no_faint_or_thin_diatom_is_blank(data):
+    assert all(find_shape(image).area > 100 for image in sample(data / "ifcb4.zip", 3))
+
+
 @pytest.mark.parametrize("name", ["scan.jpg", "darkfield.png", "vignetted.png", "shadowgraph.jpg"])
 def test_a_whole_frame_is_crowded(data, name):
     with pytest.raises(Unmeasurable, match="frames=True"):

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import gpurqa
 from gpurqa._core.errors import Status, Unmeasurable
@@ -104,6 +105,52 @@ def test_colour_noise_alone_is_blank(ground, noise, quality):
 def test_a_faint_object_in_colour_noise_is_found(ground, tone, noise):
     image = np.dstack([photograph(TRUTH, ground, tone, noise, seed) for seed in range(3)])
     assert overlap(find_shape(image).mask, TRUTH) > 0.7
+
+
+@pytest.mark.parametrize("fade", FADES.values(), ids=FADES)
+@pytest.mark.parametrize("size", [(60, 380), (150, 200)])
+@pytest.mark.parametrize(("noise", "blur"), [(0, 0), (2, 0), (4, 1)])
+@pytest.mark.parametrize("tint", [(1,), (1, 0.8, 0.6)], ids=["grey", "colour"])
+def test_an_empty_frame_is_blank_under_any_light(fade, size, noise, blur, tint):
+    y, x = np.indices(size) - 0.45 * np.array(size)[:, None, None]
+    light = 220 - 90 * fade(2 * np.hypot(x, y) / np.hypot(*size)) / fade(1)
+    grain = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(*size, len(tint))), (blur, blur, 0))
+    image = np.rint(light[..., None] * tint + noise * grain / grain.std()).astype(np.uint8)
+    assert status_of(image) == Status.BLANK
+
+
+def test_a_clean_slope_of_light_is_no_nest_of_margins():
+    y, x = np.mgrid[:300, :400]
+    slope = np.rint(250 - x / 4).astype(np.uint8)
+    shape = find_shape(np.where(np.hypot(x - 200, y - 150) < 50, np.uint8(30), slope))
+    assert (shape.origin, shape.area) == ((0, 0), 7825)
+    assert status_of(slope) == Status.BLANK
+
+
+def test_a_rippled_margin_may_end_in_a_blended_line():
+    image = np.pad(photograph(TRUTH, 190, 90, 2), (0, 1), constant_values=222)
+    shape = find_shape(jpeg(np.pad(image, 5, constant_values=255), 90))
+    assert shape.origin == (5, 5)
+    assert shape.area == pytest.approx(TRUTH.sum(), rel=0.25)
+
+
+@pytest.mark.parametrize(("ground", "noise"), [(255, 0), (190, 3)])
+def test_a_turned_or_mirrored_image_gives_the_turned_object(ground, noise):
+    broken = TRUTH & (np.indices(TRUTH.shape).sum(axis=0) % 23 > 4)
+    image = photograph(broken, ground, 110, noise)
+    expected = find_shape(image)
+    for turns in range(4):
+        for lay in (np.asarray, np.fliplr):
+            shape = find_shape(np.rot90(lay(image), turns))
+            assert np.array_equal(shape.foreground, np.rot90(lay(expected.foreground), turns))
+            assert np.array_equal(shape.mask, np.rot90(lay(expected.mask), turns))
+
+
+def test_a_heap_that_runs_off_the_frame_is_crowded():
+    rng, image = np.random.default_rng(0), np.full((300, 400), 60, np.uint8)
+    for x, y, tone in rng.integers((0, 0, 80), (400, 300, 200), (400, 3)).tolist():
+        cv2.circle(cv2.circle(image, (x, y), 14, tone, -1), (x, y), 14, tone + 40, 2)
+    assert status_of(image) == status_of(255 - image) == Status.CROWDED
 
 
 def crowd(rows, columns, radius, spacing):
