@@ -81,7 +81,7 @@ def _on_uneven_background(grey: Bytes, colour: Bytes | None, stats: ImageStats, 
         foreground = plain_foreground(grey, None, stats._replace(background=pure, noise=0.0), side)
         return _joined(foreground, _PLAIN_REACH, _DASHED)
     if colour is not None:  # a channel may show an object that luma hides
-        tinted = max((relief(channel) for channel in cv2.split(colour)), key=_clarity)
+        tinted = max((relief(colour[..., channel].copy()) for channel in range(3)), key=_clarity)
         found = tinted if _clarity(tinted) > _CLEARER * _clarity(found) else found
     foreground = noisy_foreground(found, side)
     if not cv2.countNonZero(foreground) and _is_full_of_detail(grey, found):

@@ -15,7 +15,7 @@ from gpurqa._core.jit import jit
 _FLIP_CODES = {(True, False): 1, (False, True): 0, (True, True): -1}  # OpenCV's, by mirrored and upside down
 
 
-class Pose(NamedTuple):
+class Orientation(NamedTuple):
     """What makes an image no taller than it is wide, with most of its contrast to the top left."""
 
     is_mirrored: bool
@@ -36,11 +36,11 @@ class Pose(NamedTuple):
         return image if code is None else cv2.flip(image, code)
 
 
-def pose_of(grey: Bytes, background: float) -> Pose:
+def pose_of(grey: Bytes, background: float) -> Orientation:
     """Find the pose from where an image differs from its background."""
     rightwards, downwards = _moments(grey, round(2 * background))
     height, width = grey.shape
-    return Pose(rightwards > 0, downwards > 0, (height, abs(downwards)) > (width, abs(rightwards)))
+    return Orientation(rightwards > 0, downwards > 0, (height, abs(downwards)) > (width, abs(rightwards)))
 
 
 @jit
