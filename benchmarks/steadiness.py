@@ -1,4 +1,4 @@
-"""How many predictions change when the image does, and the object does not: `python -m benchmarks.steadiness`.
+"""How many predictions change when only the image does: `python -m benchmarks.steadiness [SET...]`.
 
 Each fold of a real set is predicted by a model of the other folds, as it is and after each change. Only the
 public API is used, so another release can be measured too:
