@@ -105,7 +105,8 @@ def test_public_names_load_and_are_documented(name):
 def modules_loaded_by(*arguments):
     command = [sys.executable, "-X", "importtime", "-m", "gpurqa", *map(str, arguments)]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+    names = {line.rpartition("|")[2].strip() for line in lines}
+    return names | {name.partition(".")[0] for name in names}
 
 
 def test_help_loads_no_array_library():
@@ -114,8 +115,10 @@ def test_help_loads_no_array_library():
     assert not loaded & {"numpy", "pandas", "pyarrow", "numba"}
 
 
-def test_a_small_extract_loads_neither_scikit_learn_nor_dask(tmp_path):
+def test_a_small_extract_loads_neither_scikit_learn_nor_dask_nor_pandas(tmp_path):
     write_shapes(tmp_path / "shapes", per_class=1)
     loaded = modules_loaded_by("extract", tmp_path / "shapes", "-o", tmp_path / "out.parquet")
     assert "numpy" in loaded
-    assert not loaded & {"sklearn", "distributed", "matplotlib"}
+    assert not loaded & {"sklearn", "distributed", "matplotlib", "pandas.core"}
+    again = modules_loaded_by("extract", tmp_path / "shapes", "-o", tmp_path / "again.parquet")
+    assert not again & {"scipy.linalg", "numba.np.arraymath"}, "compiled code loads without the compiler"

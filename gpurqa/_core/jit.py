@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from gpurqa._core.jit_cache import QuickCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -18,12 +20,12 @@ def jit(function: F) -> F:
     # Numba's cache notices changes only in the function's own file, and would run an outdated callee after an
     # upgrade. It files code under the function's name, so the name takes a digest of the whole sub-package.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        compiled._cache = QuickCache(function)
     except RuntimeError:
         _say_once("No folder for compiled code can be written, so every run compiles; set NUMBA_CACHE_DIR.")
-        return cast(F, numba.njit(**options)(function))
+    return cast(F, compiled)
 
 
 def inner(function: F) -> F:
@@ -34,7 +36,7 @@ def inner(function: F) -> F:
 
 @cache
 def _digest(folder: Path) -> int:
-    files = [*sorted(folder.glob("*.py")), Path(__file__).with_name("geometry.py")]
+    files = [*sorted(folder.glob("*.py")), *map(Path(__file__).with_name, ("geometry.py", "jit_cache.py"))]
     return zlib.crc32(b"".join(file.read_bytes() for file in files))
 
 

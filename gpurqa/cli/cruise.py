@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import gpurqa
+from gpurqa._core.lazy import keep_arrow_from_importing_pandas
 from gpurqa.cli import options
 from gpurqa.cli.progress import conclude, printable, start_no_idle_threads, watching
 
@@ -57,6 +58,7 @@ def extract(
 ) -> None:
     """Measure every object, and write a table with a row for each. Run it again to resume."""
     start_no_idle_threads()
+    keep_arrow_from_importing_pandas()
     with watching() as progress:
         summary = gpurqa.extract_to(
             source,

@@ -1,5 +1,7 @@
 """`detect`: from micrographs to a table of objects, and a folder of crops that `extract` reads."""
 
+from __future__ import annotations
+
 import logging
 import math
 from collections.abc import Iterator
@@ -11,7 +13,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import simplejpeg
 
@@ -19,6 +20,7 @@ from gpurqa._core import VERSION
 from gpurqa._core.arrays import Flags
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, counted
 from gpurqa._core.geometry import principal_axes
+from gpurqa._core.lazy import pd
 from gpurqa._core.outputs import PathLike, as_path, write_json
 from gpurqa.detection import TABLE, FieldNames, Search, cut_out, draw_overlay, search_field, staged
 from gpurqa.pipeline.executor import Executor, Task
@@ -69,7 +71,7 @@ def detect(
     footer: int | None = None,
     seed: int = 0,
     workers: int | None = None,
-    client: "Client | None" = None,
+    client: Client | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:

@@ -1,10 +1,11 @@
 """`extract` and `extract_to`: images in, a table of features out."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
+from gpurqa._core.lazy import pd
 from gpurqa._core.outputs import PathLike
 from gpurqa.features import catalogue
 from gpurqa.outline import Background, Segmentation
@@ -33,11 +34,11 @@ def extract(
     backend: str = "auto",
     overwrite: bool = False,
     workers: int | None = None,
-    client: "Client | None" = None,
+    client: Client | None = None,
     scheduler: str | None = None,
-    labels: "UserTables | None" = None,
-    classes: "UserTables | None" = None,
-    samples: "UserTables | None" = None,
+    labels: UserTables | None = None,
+    classes: UserTables | None = None,
+    samples: UserTables | None = None,
     pixel_size: float | None = None,
     keep: str | Iterable[str] | None = None,
     background: Background = "auto",
@@ -143,11 +144,11 @@ def extract_to(
     backend: str = "auto",
     overwrite: bool = False,
     workers: int | None = None,
-    client: "Client | None" = None,
+    client: Client | None = None,
     scheduler: str | None = None,
-    labels: "UserTables | None" = None,
-    classes: "UserTables | None" = None,
-    samples: "UserTables | None" = None,
+    labels: UserTables | None = None,
+    classes: UserTables | None = None,
+    samples: UserTables | None = None,
     pixel_size: float | None = None,
     keep: str | Iterable[str] | None = None,
     background: Background = "auto",

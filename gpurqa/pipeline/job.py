@@ -169,10 +169,11 @@ class PartMaker:
         rows["source_label"] = rows["label"]
         known = set().union(*(item.metadata for item in items))
         for name, kind in zip(METADATA.names, METADATA.types, strict=True):
-            values = (item.metadata.get(name) for item in items)
-            rows[name] = (
-                pa.array(values, kind, from_pandas=True) if name in known else pa.nulls(len(items), kind)
-            )
+            if name in known:  # A value that does not equal itself is NaN, and so unknown.
+                values = (item.metadata.get(name) for item in items)
+                rows[name] = pa.array([value if value == value else None for value in values], kind)
+            else:
+                rows[name] = pa.nulls(len(items), kind)
         census = take_census(rows)
         for step in self.annotations.derivations(shard.samples):
             rows |= step.derive(rows)

@@ -153,7 +153,7 @@ class Measuring:
             "pixel_hash": pa.array(self._hashes, pa.string()),
             **{name: pa.array([each and each[name] for each in found], kind) for name, kind in kinds.items()},
             **{
-                name: pa.array(row, from_pandas=True)
+                name: pa.array(row, mask=np.isnan(row))
                 for name, row in zip((*SIZES, *names), values, strict=True)
             },
         }

@@ -1,15 +1,18 @@
 """`quantify` and `recurrence_plot`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from gpurqa._core.arrays import Array, Floats, namespace, to_host
 from gpurqa._core.backends import Backend, Backends
 from gpurqa._core.errors import GpurqaError
+from gpurqa._core.lazy import pd
 from gpurqa._core.trials import Stage
 from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.batches import plot_sizes
@@ -26,7 +29,7 @@ SECONDS_PER_CELL = 1.5e-10
 """About what one core takes to measure a plot."""
 TRIAL_SERIES, TRIAL_LENGTH = 4096, 500
 
-_COLUMNS = pd.Index(MEASURES)
+_columns = cache(lambda: pd.Index(MEASURES))
 
 
 def _example(count: int) -> Callable[[Backend], Floats]:
@@ -112,7 +115,7 @@ def quantify(
                 f"the plot of series {min(failed)} has more than {limits.MAX_RUNS:,} runs of recurrent "
                 "cells, which is the limit; shorten or smooth the series, or lower eps"
             )
-        table = pd.DataFrame(values, columns=_COLUMNS.copy(), copy=False)
+        table = pd.DataFrame(values, columns=_columns().copy(), copy=False)
         table.attrs["backend"] = chosen
         return table
 

@@ -1,5 +1,7 @@
 """Joining the user's labels, classes, samples and pixel size to a table. Every command does it here."""
 
+from __future__ import annotations
+
 import hashlib
 import logging
 from collections import Counter, defaultdict
@@ -10,11 +12,11 @@ from functools import partial
 from numbers import Real
 from typing import NamedTuple
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpurqa._core.errors import GpurqaError, counted, some
+from gpurqa._core.lazy import pd
 from gpurqa.sources import IMAGE_SUFFIXES, LabelSource, Sample, column_key
 from gpurqa.table import user_tables
 from gpurqa.table.copies import find_copies
@@ -45,9 +47,9 @@ class Annotations:
 
     def __init__(
         self,
-        labels: "UserTables | None" = None,
-        classes: "UserTables | None" = None,
-        samples: "UserTables | None" = None,
+        labels: UserTables | None = None,
+        classes: UserTables | None = None,
+        samples: UserTables | None = None,
         pixel_size: float | None = None,
         keep: str | Iterable[str] | None = None,
     ) -> None:

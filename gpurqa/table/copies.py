@@ -11,15 +11,17 @@ nothing but specks is a copy only if it equals the other throughout. A sample th
 beside those of another sample keeps them all, since nothing says whose they are.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpurqa._core.errors import Status
+from gpurqa._core.lazy import pd
 from gpurqa.sources import Reader
 from gpurqa.table.reading import Table
 from gpurqa.table.schema import NO_TEXT, Chunk, folder_of, reader_of
@@ -147,7 +149,7 @@ def _is_shared(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
     )
 
 
-def _repeats(rows: pd.DataFrame, scopes: "pd.Series[str]") -> NDArray[np.bool_]:
+def _repeats(rows: pd.DataFrame, scopes: pd.Series[str]) -> NDArray[np.bool_]:
     """Mark the rows whose id another has too, within the scope of their places. Null is no scope."""
     scope = (pd.factorize(scopes)[0] + 1).astype(np.uint64)[rows["place"]]
     names = rows["name"].to_numpy()

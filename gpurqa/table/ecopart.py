@@ -1,11 +1,12 @@
 """The exports of EcoPart, which give the water that a UVP saw in each bin of depth."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from itertools import pairwise
 
-import pandas as pd
-
 from gpurqa._core.errors import GpurqaError
+from gpurqa._core.lazy import pd
 from gpurqa.sources import Columns, DelimitedText, NoHeader, column_key, values
 
 BIN_M = 5

@@ -1,13 +1,15 @@
 """The manual annotations of IFCB bins, which are a MATLAB file for each bin."""
 
+from __future__ import annotations
+
 import logging
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from gpurqa._core.errors import GpurqaError, counted
+from gpurqa._core.lazy import pd
 
 log = logging.getLogger("gpurqa")
 

@@ -1,5 +1,7 @@
 """Opening finished tables, and reading their rows."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections import Counter
@@ -7,13 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, Union
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpurqa._core.errors import GpurqaError, Status, counted
+from gpurqa._core.lazy import pd
 from gpurqa._core.outputs import PathLike, as_path
 from gpurqa.features import catalogue
 from gpurqa.sources import Sample
@@ -119,7 +121,7 @@ class Table:
                 rows |= step.derive(rows)
             yield {name: rows[name] for name in columns}
 
-    def deriving(self, *steps: Derivation) -> "Table":
+    def deriving(self, *steps: Derivation) -> Table:
         """Give the table with more columns worked out as it is read."""
         new = {name: _TYPES[name] for step in steps for name in step.gives if name not in self.schema.names}
         schema = pa.schema([*self.schema, *new.items()]) if new else self.schema
@@ -132,7 +134,7 @@ class Table:
             census.update(take_census(rows))
         return census
 
-    def with_census(self, census: Census) -> "Table":
+    def with_census(self, census: Census) -> Table:
         """Record each sample's and each folder's number of objects."""
         samples = {sample.key: replace(sample, objects=0) for sample in self.samples}
         folders = dict(self.folders)
@@ -174,7 +176,7 @@ class Table:
         return column.fill_null(Status.OK.value) if name == "status" else column
 
 
-TableLike: TypeAlias = PathLike | pd.DataFrame | pa.Table | Table
+TableLike: TypeAlias = Union[PathLike, "pd.DataFrame", pa.Table, Table]
 
 
 def _read(part: Path | RowGroups | pa.Table, wanted: set[str]) -> Iterator[pa.RecordBatch]:
@@ -249,10 +251,10 @@ def open_table(path: TableLike) -> Table:
     """
     if isinstance(path, Table):
         return path
-    if isinstance(path, pd.DataFrame):
-        return _upgraded(_described("the table", _from_pandas(path), path.attrs), is_whole=False)
     if isinstance(path, pa.Table):
         return _upgraded(_described("the table", path, _attrs_in(path.schema)), is_whole=False)
+    if not isinstance(path, str | os.PathLike) and isinstance(path, pd.DataFrame):
+        return _upgraded(_described("the table", _from_pandas(path), path.attrs), is_whole=False)
     path = as_path(path)
     if not path.exists():
         raise GpurqaError(f"{path} does not exist")

@@ -1,5 +1,7 @@
 """Tables as CSV files that are safe to open in a spreadsheet."""
 
+from __future__ import annotations
+
 import codecs
 import json
 import re
@@ -7,11 +9,11 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpurqa._core.errors import GpurqaError
+from gpurqa._core.lazy import pd
 from gpurqa._core.outputs import OutputFolder, replacing, write_bytes, write_json
 from gpurqa.features import catalogue
 from gpurqa.sources import read_typed

@@ -1,5 +1,7 @@
 """Reading the tables that users bring: labels and renamed classes, and what all of them share."""
 
+from __future__ import annotations
+
 import csv
 import logging
 import os
@@ -11,9 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-import pandas as pd
-
 from gpurqa._core.errors import GpurqaError
+from gpurqa._core.lazy import pd
 from gpurqa._core.outputs import PathLike, as_path
 from gpurqa.sources import Columns, DelimitedText, annotation_status, column_key, fold_name
 from gpurqa.table import ifcb_labels
@@ -154,7 +155,7 @@ def opened(
 ) -> Iterator[DelimitedText]:
     """Open a table, and put its name to any fault in it. `convert` reads it if it is another program's."""
     try:
-        if isinstance(given, pd.DataFrame | pd.Series | Mapping):
+        if not isinstance(given, str | os.PathLike) and isinstance(given, pd.DataFrame | pd.Series | Mapping):
             data = _as_csv(given, columns)
         elif columns is _LABELS and ifcb_labels.is_annotations(as_path(given)):
             data = _as_csv(ifcb_labels.read_annotations(as_path(given)), columns)
@@ -171,7 +172,7 @@ def opened(
         raise GpurqaError(f"Cannot use {name_of(given)}: {error}.") from None
 
 
-def _as_csv(given: "pd.DataFrame | pd.Series[Any] | Mapping[Any, Any]", columns: Columns) -> bytes:
+def _as_csv(given: pd.DataFrame | pd.Series[Any] | Mapping[Any, Any], columns: Columns) -> bytes:
     """Write a table that is in memory as a file would have it, so that the same rules hold for both."""
     key, value = list(columns)[:2]
     if isinstance(given, Mapping):
