@@ -27,7 +27,7 @@ class Status(StrEnum):
     BAD_MASK = "bad_mask"  # the user's mask is absent, unreadable or of another size
     TOO_LONG = "too_long"  # past the limit on outline points
     TOO_SHORT = "too_short"  # with circular=False, an outline too short for one vector
-    TOO_COMPLEX = "too_complex"  # past the budget on a plot's runs
+    TOO_COMPLEX = "too_complex"  # only in tables of release 0.1.0, which had a limit on a plot's runs
     CRASHED = "crashed"  # the object killed its worker
 
 

@@ -4,14 +4,17 @@ import atexit
 import gc
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 _lock = threading.Lock()
 _holders = 0
 _limits = ExitStack()
+_this_thread = threading.local()
 
 
 def collect_garbage_rarely() -> None:
@@ -27,7 +30,24 @@ def usable_cores() -> int:
 
 def usable_threads() -> int:
     """Count the threads that a computation may start now."""
-    return 1 if _holders else usable_cores()
+    return 1 if _holders or hasattr(_this_thread, "is_pooled") else usable_cores()
+
+
+@contextmanager
+def thread_pool(threads: int) -> Iterator[Callable[[Callable[[Any], object], Sequence[Any]], None]]:
+    """Give a function that calls another with each of some items, in threads that start no more of their own.
+
+    A lone item stays in the caller's thread. An error or Ctrl-C cancels the items that have not begun.
+    """
+
+    def for_each(function: Callable[[Any], object], items: Sequence[Any]) -> None:
+        list(pool.map(function, items) if min(threads, len(items)) > 1 else map(function, items))
+
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_this_thread, "is_pooled", True))
+    try:
+        yield for_each
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -14,11 +14,10 @@ from gpurqa._core.backends import Backend, Backends
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.lazy import pd
 from gpurqa._core.trials import Stage
-from gpurqa.recurrence import parameters as limits
 from gpurqa.recurrence.batches import plot_sizes
-from gpurqa.recurrence.driver import load_engine, measure_series, plot_series
+from gpurqa.recurrence.driver import load_engine, max_length, measure_series, plot_series
 from gpurqa.recurrence.inputs import SeriesSet, gather
-from gpurqa.recurrence.measures import MEASURES
+from gpurqa.recurrence.measures import choose_measures, tallies_for
 from gpurqa.recurrence.parameters import Parameters
 
 Series: TypeAlias = ArrayLike | Iterable[ArrayLike]
@@ -28,8 +27,6 @@ MAX_PLOT_LENGTH = 32_768
 SECONDS_PER_CELL = 1.5e-10
 """About what one core takes to measure a plot."""
 TRIAL_SERIES, TRIAL_LENGTH = 4096, 500
-
-_columns = cache(lambda: pd.Index(MEASURES))
 
 
 def _example(count: int) -> Callable[[Backend], Floats]:
@@ -44,6 +41,7 @@ def quantify(
     series: Series,
     *,
     lengths: ArrayLike | None = None,
+    measures: str | Iterable[str] | None = None,
     m: int = 6,
     tau: int = 6,
     eps: float = 3.0,
@@ -58,20 +56,27 @@ def quantify(
 ) -> pd.DataFrame:
     """Measure the recurrence plots of some series: 13 RQA measures and 4 eye statistics.
 
+    The defaults are for closed outlines. For an ordinary time series, give `circular=False`, and an `m`,
+    `tau` and `eps` or `rate` that suit it.
+
     Parameters
     ----------
     series
-        One series, a list of series of any lengths, or a 2-D array with a series in each row; NumPy or
-        CuPy. They are neither rotated nor rescaled, except by `zscore`.
+        One series, a list of series of any lengths, a DataFrame with a series in each column, or a 2-D array
+        with a series in each row; NumPy or CuPy. They are neither rotated nor rescaled, except by `zscore`.
     lengths
-        For a padded 2-D array, the length of each row. What lies beyond it is ignored.
+        For a padded array or DataFrame, the length of each series. What lies beyond it is ignored.
+    measures
+        The columns to compute, such as ["rr", "det"]; by default all 17. "lines" stands for the eight from
+        `rr` to `v_max`, "rqa" for the 13, and "esq" for the eyes. Without `clustering`, `transitivity` and
+        the eyes, no plot is kept: memory grows only as the length, and a long series is far quicker.
     m, tau
         A vector is `m` samples, `tau` apart.
     eps
         Two vectors recur if their distance is strictly below this.
     rate
-        In place of `eps`, a recurrence rate between 0 and 1. Each series gets the least eps at which that
-        share of the cells off the main diagonal recurs. Equal distances can make the share larger.
+        In place of `eps`, a recurrence rate between 0 and 1. Each series gets an eps at which that share
+        of the cells off the main diagonal recurs. Equal distances can make the share larger.
     theiler
         The RQA measures leave out cells with |i - j| < theiler. The eyes do not.
     lmin, vmin
@@ -89,33 +94,30 @@ def quantify(
     Returns
     -------
     pandas.DataFrame
-        A row for each series, in order. `attrs["backend"]` names the back end that was used.
+        A row for each series, in order, and named as its column if `series` is a DataFrame. With `rate`,
+        a last column `eps` has the threshold that was found. `attrs["backend"]` names the back end.
 
     Raises
     ------
     GpurqaError
         A `ValueError` that names an impossible parameter, a sample that is not finite, or a series past
-        the limits: 65,536 vectors (8,192 on "numpy"), and 2**24 runs of recurrent cells in its plot.
+        the limits: 2,000,000 vectors, 65,536 if a plot is kept, and 8,192 on "numpy".
 
     Examples
     --------
     >>> wave = np.sin(np.linspace(0, 4 * np.pi, 200, endpoint=False))
-    >>> quantify(wave)[["l_max", "eye_count"]]
+    >>> quantify(wave, measures=["l_max", "eye_count"])
        l_max  eye_count
     0  199.0        2.0
     """
     parameters = Parameters(m, tau, eps, theiler, lmin, vmin, zscore, circular, norm, rate)
+    names = choose_measures(measures) + ("eps",) * (rate is not None)
     given = gather(series, lengths)
 
     def measure(chosen: Backend) -> pd.DataFrame:
-        _check_lengths(given, parameters, load_engine(chosen).MAX_LENGTH, f"the {chosen} back end")
-        values, failed = measure_series(given, parameters, chosen)
-        if failed:
-            raise GpurqaError(
-                f"the plot of series {min(failed)} has more than {limits.MAX_RUNS:,} runs of recurrent "
-                "cells, which is the limit; shorten or smooth the series, or lower eps"
-            )
-        table = pd.DataFrame(values, columns=_columns().copy(), copy=False)
+        _check_measurable(given, parameters, chosen, names)
+        values, _ = measure_series(given, parameters, chosen, names)
+        table = pd.DataFrame(values, given.names, _index(names).view(), copy=False)
         table.attrs["backend"] = chosen
         return table
 
@@ -158,7 +160,7 @@ def recurrence_plot(
 
     def plot(chosen: Backend) -> list[Array]:
         longest = min(load_engine(chosen).MAX_LENGTH, MAX_PLOT_LENGTH)
-        _check_lengths(given, parameters, longest, f"recurrence_plot on the {chosen} back end")
+        _check_lengths(given, parameters, longest, f"recurrence_plot on the {chosen} back end takes")
         plots = plot_series(given, parameters, chosen)
         return plots if _is_on_gpu(given) else [to_host(each) for each in plots]
 
@@ -175,12 +177,30 @@ def _backends(name: str, series: SeriesSet) -> Backends:
     return Backends("cuda" if name == "auto" and _is_on_gpu(series) else name)
 
 
-def _check_lengths(series: SeriesSet, parameters: Parameters, longest: int, limited: str) -> None:
+@lru_cache
+def _index(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(names)
+
+
+def _check_measurable(
+    series: SeriesSet, parameters: Parameters, backend: Backend, names: tuple[str, ...]
+) -> None:
+    longest = max_length(backend, tallies_for(names))
+    if longest == load_engine(backend).MAX_LENGTH:
+        _check_lengths(series, parameters, longest, f"the {backend} back end takes")
+    else:
+        advice = "; leave them out of `measures=`, as `measures='lines'` does"
+        _check_lengths(series, parameters, longest, "clustering, transitivity and the eyes take", advice)
+
+
+def _check_lengths(
+    series: SeriesSet, parameters: Parameters, longest: int, limited: str, advice: str = ""
+) -> None:
     sizes = plot_sizes(series.lengths, parameters)
-    for position in np.flatnonzero((sizes < 1) | (sizes > longest))[:1]:
+    for position in ((sizes < 1) | (sizes > longest)).nonzero()[0].tolist():
         length = series.lengths[position]
         if sizes[position] > longest:
-            cause = f"and {limited} takes up to {longest:,} vectors"
+            cause = f"and {limited} up to {longest:,} vectors{advice}"
         elif length:
             cause = f"but m and tau need {parameters.span + 1} with circular=False"
         else:

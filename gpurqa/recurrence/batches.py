@@ -1,6 +1,6 @@
 """Series of any lengths to padded batches: bucketed by length, extended and standardised."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Array, namespace, to_host
 from gpurqa._core.errors import GpurqaError
-from gpurqa.recurrence.parameters import MAX_LENGTH, MAX_MAGNITUDE, Parameters
+from gpurqa.recurrence.parameters import MAX_MAGNITUDE, Parameters
 from gpurqa.recurrence.rate import with_rate
 from gpurqa.recurrence.tallies import Batch, Engine
 
@@ -32,13 +32,17 @@ def plot_sizes(lengths: Indices, parameters: Parameters) -> Indices:
     return lengths if parameters.circular else lengths - parameters.span
 
 
-def buckets(sizes: Indices, rows: Indices, engine: Engine, parameters: Parameters) -> Iterator[Indices]:
-    """Group rows of similar size, longest first, with little padding and within the engine's budget."""
-    shortfalls = (MAX_LENGTH - sizes[rows]).astype(np.uint16)  # NumPy sorts 16 bits in linear time.
-    rows = rows[np.argsort(shortfalls, kind="stable")]
+def buckets(sizes: Indices, rows: Indices, capacity: Callable[[int], int]) -> Iterator[Indices]:
+    """Group rows of similar size, longest first, with little padding and within that size's capacity."""
+    if len(rows) == 1:
+        yield rows
+        return
+    shortfalls = sizes[rows].max(initial=0) - sizes[rows]
+    # NumPy sorts 16 bits or fewer in linear time.
+    rows = rows[np.argsort(shortfalls.astype(np.min_scalar_type(shortfalls.max(initial=0))), kind="stable")]
     while len(rows):
         width = int(sizes[rows[0]])
-        candidates = sizes[rows[: engine.capacity(width, parameters)]]
+        candidates = sizes[rows[: capacity(width)]]
         # A row pays for a fifth of the width in padding. Only the excess counts against the allowance.
         excess = np.maximum(width - width // 5 - candidates, 0).cumsum()
         taken = int(np.searchsorted(excess, _FREE_PADDING, side="right"))

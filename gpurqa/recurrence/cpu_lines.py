@@ -1,115 +1,165 @@
-"""The `cpu` back end's lines and closed walks, counted from the edges of the runs in a plot's bits."""
+"""The `cpu` back end's lines, counted from each tile as it is made, so that no plot need be kept.
+
+A column of A is also its row. A row is given its words from left to right, and a diagonal from top to bottom.
+Between words, all that a line must remember is the length of its unfinished run. So a tile can be counted as
+soon as the tiles to its left and above it have been.
+"""
+
+from typing import NamedTuple
 
 from gpurqa._core.jit import inner
-from gpurqa.recurrence.cpu_plot import row_stride
-from gpurqa.recurrence.simd import Pointer, count_ones, lowest_one, pointer, shared_ones
+from gpurqa.recurrence.cpu_plot import flip, tile_count
+from gpurqa.recurrence.simd import (
+    LANES,
+    Pointer,
+    count_ones,
+    counting_from,
+    leading_zeros,
+    load,
+    lowest_one,
+    new_tile,
+    nonzero_lanes,
+    pointer,
+    spread,
+    store,
+    where,
+)
+from gpurqa.recurrence.tallies import Tallies, Wanted
+
+_BLACK, _WHITE = 0, -1  # what a word is XORed with, for that colour to be its ones
+_NO_GAP = -(1 << 40)  # The white before a row's first one is no gap. It ends with a length below 0.
+
+
+class LineState(NamedTuple):
+    """What is remembered between tiles: a word for each row, or for each diagonal above the main one."""
+
+    black_run: Pointer
+    white_run: Pointer
+    diagonal_run: Pointer
+    last_word: Pointer
+    first_onset: Pointer
+    last_onset: Pointer
+    onsets: Pointer
+    changes: Pointer
+    """About how many of the row's cells differ from the one before."""
+
+
+STATE_WORDS = len(LineState._fields)
 
 
 @inner
-def append_ones(word: int, first: int, out: Pointer, count: int) -> int:
-    """Append the positions of a word's set bits, counted from `first`, and return the new count.
-
-    Positions are written four at a time, needed or not, which spares the branch that is hardest to predict.
-    """
-    total: int = count + count_ones((word,))
-    while word:
-        for slot in range(4):
-            out[count + slot] = first + lowest_one((word,))
-            word &= word - 1
-        count += 4
-    return total
-
-
-@inner
-def shifted(word: int, before: int) -> int:
-    """A word of a row that has moved one cell to the right."""
-    return (word << 1) | ((before >> 63) & 1)
+def line_state(words: Pointer, n: int) -> LineState:
+    """Lay the state out in `STATE_WORDS` words for each row of the tiles."""
+    rows = 64 * tile_count(n)
+    return LineState(
+        words,
+        pointer(words, rows),
+        pointer(words, 2 * rows),
+        pointer(words, 3 * rows),
+        pointer(words, 4 * rows),
+        pointer(words, 5 * rows),
+        pointer(words, 6 * rows),
+        pointer(words, 7 * rows),
+    )
 
 
 @inner
-def census(bits: Pointer, n: int) -> tuple[int, int]:
-    """Count the ones, and their runs in all rows. Each row ends in a zero, so they can be taken as one."""
-    ones = runs = 0
-    for word in range(n * row_stride(n)):
-        ones += count_ones((bits[word],))
-        runs += count_ones((bits[word] & ~shifted(bits[word], bits[word - 1]),))
-    return ones, runs
+def begin_lines(state: LineState, n: int) -> None:
+    for row in range(0, 64 * tile_count(n), LANES):
+        store(state.white_run, row, _NO_GAP)
+        for field in state.black_run, state.diagonal_run, state.last_onset, state.onsets, state.changes:
+            store(field, row, 0)
+        store(state.first_onset, row, 0)
 
 
 @inner
-def clear_band(bits: Pointer, n: int, theiler: int) -> None:
-    """Turn R into A."""
-    stride = row_stride(n)
+def count_rows(tile: Pointer, top: int, left: int, wanted: Wanted, state: LineState, out: Tallies) -> None:
+    """Give 64 rows of A their next words."""
+    for row in range(0, 64, LANES):
+        word = load(tile, row)
+        store(out.degrees, top + row, load(out.degrees, top + row) + count_ones(word))
+        if wanted.walks:
+            store(state.changes, top + row, load(state.changes, top + row) + count_ones(word ^ word << 1))
+    if wanted.verticals:
+        _count_runs(tile, _BLACK, pointer(state.black_run, top), out.verticals)
+    if wanted.times:
+        _note_onsets(tile, top, left, state)
+        _count_runs(tile, _WHITE, pointer(state.white_run, top), out.gaps)
+
+
+@inner
+def count_diagonals(tile: Pointer, top: int, left: int, state: LineState, out: Tallies) -> None:
+    """Give their next words to the 64 diagonals that pass from the tile on the left into this one."""
+    sheared = new_tile()
+    without_main = ~1 if left - top == 64 else -1
+    for row in range(0, 64, LANES):
+        shifts, word = counting_from(row), load(tile, row)
+        cells = load(state.last_word, top + row) >> shifts | word << (shifts ^ 63) << 1
+        store(sheared, row, cells & without_main)
+        store(state.last_word, top + row, word)
+    if left > top:
+        flip(sheared, sheared)
+        _count_runs(sheared, _BLACK, pointer(state.diagonal_run, left - top - 64), out.diagonals)
+
+
+@inner
+def end_lines(n: int, theiler: int, state: LineState, out: Tallies) -> None:
+    """Complete the tallies after the last tile."""
+    span = steps = empty_columns = 0
     for i in range(n):
-        j, stop = max(i - theiler + 1, 0), min(i + theiler, n)
-        while j < stop:
-            cells = min(stop - j, 64 - (j & 63))
-            bits[i * stride + (j >> 6)] &= ~((-1 if cells == 64 else (1 << cells) - 1) << (j & 63))
-            j += cells
+        span += state.last_onset[i] - state.first_onset[i]
+        steps += max(state.onsets[i] - 1, 0)
+        empty_columns += out.degrees[i] == 0
+    for length in range(n):
+        out.diagonals[length] *= 2  # for their mirror images
+    out.diagonals[n] = theiler == 0
+    out.gaps[0], out.gaps[n] = 0, empty_columns
+    out.onset_span[0], out.onset_steps[0] = span, steps
 
 
 @inner
-def count_columns(
-    bits: Pointer, n: int, edges: Pointer, verticals: Pointer, gaps: Pointer, degrees: Pointer, walks: Pointer
-) -> tuple[int, int]:
-    """Tally the columns of A, which are its rows, and return the onsets' span and steps.
+def _count_runs(words: Pointer, colour: int, unfinished: Pointer, histogram: Pointer) -> None:
+    """Count the runs of one colour that end in the next words of 64 lines.
 
-    Node i has x'Ax closed walks, where x is row i. From one row x to the next, y, that changes by
-    (y - x)'A(y + x). Each k where they differ is an edge of a run in row k, by symmetry, and adds or takes
-    away the ones that row k shares with x and with y. `walks` gathers those changes, and then sums them.
+    Each round measures the next run of every line at once. A loop over each line's own runs would end when
+    the processor least expects it, 64 times a tile.
     """
-    stride = row_stride(n)
-    onset_span = onset_steps = 0
-    for k in range(n):
-        row = pointer(bits, k * stride)
-        count = 0
-        for word in range((n >> 6) + 1):
-            count = append_ones(row[word] ^ shifted(row[word], row[word - 1]), word << 6, edges, count)
-        if count == 0:
-            gaps[n] += 1
-            continue
-        degree = 0
-        previous_end = edges[0]
-        for edge in range(0, count, 2):
-            start, end = edges[edge], edges[edge + 1]
-            degree += end - start
-            verticals[end - start] += 1
-            gaps[start - previous_end] += 1  # the first run counts in bin 0, which is cleared below
-            previous_end = end
-            before_start, before_end = pointer(bits, (start - 1) * stride), pointer(bits, (end - 1) * stride)
-            gained, lost = shared_ones((row, before_start, before_end, stride))
-            walks[start] += gained
-            walks[end] -= lost
-        degrees[k] = degree
-        first_onset = 2 if edges[0] == 0 and count > 2 else 0
-        onset_span += edges[count - 2] - edges[first_onset]
-        onset_steps += (count - 2 - first_onset) >> 1
-    gaps[0] = 0
-    for i in range(1, n + 1):
-        walks[i] += walks[i - 1]
-    return onset_span, onset_steps
+    starts, ends, earlier, lengths = new_tile(), new_tile(), new_tile(), new_tile()
+    remaining = spread(0)
+    for line in range(0, 64, LANES):
+        word, so_far = load(words, line) ^ colour, load(unfinished, line)
+        is_open = (so_far != 0) & 1
+        store(starts, line, word & ~(word << 1) | is_open)
+        store(ends, line, ~word & (word << 1 | is_open))
+        store(earlier, line, so_far)
+        store(unfinished, line, leading_zeros(~word) + where(word == -1, so_far, 0))
+        remaining = remaining | load(ends, line)
+    while nonzero_lanes(remaining):
+        remaining, lines = spread(0), 0
+        for line in range(0, 64, LANES):
+            start, end = load(starts, line), load(ends, line)
+            later_starts, later_ends = start & (start - 1), end & (end - 1)
+            length = count_ones((end ^ later_ends) - (start ^ later_starts)) + load(earlier, line)
+            store(lengths, line, where(length > 0, length, 0))
+            store(starts, line, later_starts)
+            store(ends, line, later_ends)
+            store(earlier, line, 0)
+            lines |= nonzero_lanes(end) << line
+            remaining = remaining | later_ends
+        while lines:
+            histogram[lengths[lowest_one(lines)]] += 1
+            lines &= lines - 1
 
 
 @inner
-def count_diagonals(bits: Pointer, n: int, edges: Pointer, since: Pointer, diagonals: Pointer) -> None:
-    """Tally the diagonal lines of A. One starts or ends where a cell differs from its upper left neighbour.
-
-    `since` is scratch: for each diagonal above the main one, the row of its last change, times two, plus one
-    if that began a line.
-    """
-    stride = row_stride(n)
-    for offset in range(n + 1):
-        since[offset] = 0
-    for i in range(n):
-        row, above = pointer(bits, i * stride), pointer(bits, (i - 1) * stride)
-        count = 0
-        wanted = -2 << (i & 63)
-        for word in range(i >> 6, (n >> 6) + 1):
-            changes = row[word] ^ shifted(above[word], above[word - 1])
-            count = append_ones(changes & wanted, (word << 6) - i, edges, count)
-            wanted = -1
-        for edge in range(count):
-            state = since[edges[edge]]
-            diagonals[i - (state >> 1)] += 2 * (state & 1)
-            since[edges[edge]] = 2 * i + (~state & 1)
-    diagonals[n] += bits[0] & 1  # the main diagonal is whole or cleared
+def _note_onsets(tile: Pointer, top: int, left: int, state: LineState) -> None:
+    """Note the 0→1 transitions in the next words of 64 rows. A row's first cell is none."""
+    for row in range(0, 64, LANES):
+        word, earlier = load(tile, row), load(state.onsets, top + row)
+        after_white = (load(state.white_run, top + row) != 0) & (1 if left else 0)
+        onsets = word & (~word << 1 | after_white)
+        first, last = lowest_one(onsets) + left, spread(left + 63) - leading_zeros(onsets)
+        is_first = (onsets != 0) & (earlier == 0)
+        store(state.first_onset, top + row, where(is_first, first, load(state.first_onset, top + row)))
+        store(state.last_onset, top + row, where(onsets != 0, last, load(state.last_onset, top + row)))
+        store(state.onsets, top + row, earlier + count_ones(onsets))

@@ -5,8 +5,9 @@ import scipy
 from numpy.typing import NDArray
 
 from gpurqa.recurrence import parameters as limits
+from gpurqa.recurrence.formulas import add_up
 from gpurqa.recurrence.parameters import Parameters
-from gpurqa.recurrence.tallies import Batch, Counts, Extended, Tallies
+from gpurqa.recurrence.tallies import Batch, Counts, Extended, Sums, Tallies, Wanted
 
 Matrix = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -18,7 +19,7 @@ def threads() -> int:
     return 1
 
 
-def capacity(width: int, parameters: Parameters) -> int:
+def capacity(width: int, parameters: Parameters, wanted: Wanted) -> int:
     return max(1, (1 << 18) // (width + parameters.span))
 
 
@@ -44,48 +45,38 @@ def black_cells(batch: Batch, parameters: Parameters) -> Counts:
     return np.array([_recurrences(x, n, eps, parameters).sum() for x, n, eps in zip(*batch, strict=True)])
 
 
-def tally(batch: Batch, parameters: Parameters) -> Tallies:
-    width = batch.samples.shape[1] - parameters.span
-    each = [
-        tally_plot(_recurrences(x, n, eps, parameters), width, parameters)
-        for x, n, eps in zip(*batch, strict=True)
-    ]
-    return Tallies(*(np.concatenate(field).astype(np.int64) for field in zip(*each, strict=True)))
+def count(batch: Batch, parameters: Parameters, wanted: Wanted) -> Sums:
+    return add_up(tally(batch, parameters, wanted), batch.sizes, parameters)
 
 
-def tally_plot(r: Matrix, width: int, parameters: Parameters) -> Tallies:
-    """Count one plot, as a batch of one that is padded to `width`."""
-    n = len(r)
-    a = np.triu(r, parameters.theiler) | np.tril(r, -parameters.theiler)
-    if refused := np.count_nonzero(np.diff(r, prepend=False, append=False)) // 2 > limits.MAX_RUNS:
-        a = np.zeros((0, 0), bool)
-    column, start, end = _runs(a.T)
-    degrees = a.sum(axis=0)
-    follows = column[1:] == column[:-1]
-    gaps = np.concatenate([(start[1:] - end[:-1])[follows], np.full(np.sum(degrees == 0), n)])
-    onset_steps = np.diff(start)[follows & (start[:-1] > 0)]
-    # A row of this reshape steps down and right through the matrix. The zeros keep lines from wrapping.
-    sheared = np.pad(a, ((0, 2), (0, 1))).ravel()[: len(a) * (len(a) + 2)].reshape(len(a), len(a) + 2)
-    _, first, last = _runs(sheared.T)
-    ones = a.astype(np.float32)  # exact, since no entry of A² exceeds N
-    walks = ((ones @ ones) * ones).sum(axis=0, dtype=np.float64)
-    eyes = np.zeros(0, np.int64) if refused else np.bincount(eye_labels(r, parameters.circular).ravel())[1:]
+def tally(batch: Batch, parameters: Parameters, wanted: Wanted) -> Tallies:
+    tallies = Tallies.zeros(len(batch.sizes), batch.samples.shape[1] - parameters.span + 1)
+    for b, (x, n, eps) in enumerate(zip(*batch, strict=True)):
+        r = _recurrences(x, n, eps, parameters)
+        a = np.triu(r, parameters.theiler) | np.tril(r, -parameters.theiler)
+        tallies.degrees[b, :n] = degrees = a.sum(axis=0)
 
-    def histogram(lengths: Counts) -> Counts:
-        return np.bincount(lengths, minlength=width + 1)[None]
+        column, start, end = _runs(a.T)
+        follows = column[1:] == column[:-1]
+        onset_steps = np.diff(start)[follows & (start[:-1] > 0)]
+        tallies.onset_span[b], tallies.onset_steps[b] = onset_steps.sum(), len(onset_steps)
+        np.add.at(tallies.verticals[b], end - start, 1)
+        np.add.at(tallies.gaps[b], (start[1:] - end[:-1])[follows], 1)
+        tallies.gaps[b, n] = np.sum(degrees == 0)
 
-    return Tallies(
-        refused=np.array([refused]),
-        diagonals=histogram(last - first),
-        verticals=histogram(end - start),
-        gaps=histogram(gaps),
-        onset_span=onset_steps.sum(keepdims=True),
-        onset_steps=np.array([len(onset_steps)]),
-        degrees=np.pad(degrees, (0, width - len(a)))[None],
-        walks=np.pad(walks, (0, width - len(a)))[None],
-        eye_counts=np.array([len(eyes)]),
-        eye_sizes=eyes,
-    )
+        # A row of this reshape steps down and right through the matrix. The zeros keep lines from wrapping.
+        sheared = np.pad(a, ((0, 2), (0, 1))).ravel()[: n * (n + 2)].reshape(n, n + 2)
+        _, first, last = _runs(sheared.T)
+        np.add.at(tallies.diagonals[b], last - first, 1)
+
+        if wanted.walks:
+            ones = a.astype(np.float32)  # exact, since no entry of A² exceeds N
+            tallies.walks[b, :n] = ((ones @ ones) * ones).sum(axis=0, dtype=np.float64)
+        if wanted.eyes:
+            eyes = np.bincount(eye_labels(r, parameters.circular).ravel())[1:]
+            np.add.at(tallies.small_eyes[b], eyes[eyes <= n], 1)
+            tallies.large_eyes[b, : np.sum(eyes > n)] = eyes[eyes > n]
+    return tallies
 
 
 def _recurrences(x: Floats, n: int, eps: float, parameters: Parameters) -> Matrix:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple, cast
 
@@ -13,12 +14,12 @@ from gpurqa._core import gpu, gpu_memory
 from gpurqa._core.arrays import Array, namespace, to_host
 from gpurqa._core.backends import Backend
 from gpurqa._core.errors import GpurqaError, Status
-from gpurqa.recurrence import cuda
+from gpurqa._core.threads import thread_pool
 from gpurqa.recurrence.batches import Chunk, Indices, buckets, plot_sizes, prepare, refuse_values
 from gpurqa.recurrence.inputs import SeriesSet
-from gpurqa.recurrence.measures import MEASURES, add_up, measures
-from gpurqa.recurrence.parameters import Parameters
-from gpurqa.recurrence.tallies import Batch, Engine, HostEngine, Steps
+from gpurqa.recurrence.measures import MEASURES, tallies_for
+from gpurqa.recurrence.parameters import MAX_KEPT_LENGTH, MAX_LENGTH, Parameters
+from gpurqa.recurrence.tallies import EVERY_TALLY, Batch, DeviceEngine, Engine, HostEngine, Steps, Wanted
 
 Work = Callable[[Batch, Indices], Steps[None] | None]
 """What to do with a batch and its series' positions. It may pause wherever it would wait for a GPU."""
@@ -27,33 +28,48 @@ MIN_CELLS_FOR_ALL_GPUS = 1 << 34
 """About 70,000 series of 500 samples. With fewer cells, a call keeps to one GPU and opens no other."""
 
 _MODULES = {"cuda": "cuda", "cpu": "cpu", "numpy": "dense"}
+_COLUMNS = {name: place for place, name in enumerate((*MEASURES, "eps"))}
+_MAX_POOLED_LENGTH = 16_384
+"""A longer series, like a lone batch, has all cores to itself. So only one large plot is ever in memory."""
 
 
+@cache
 def load_engine(backend: Backend) -> Engine:
     """Import a back end."""
     return cast(Engine, import_module(f"gpurqa.recurrence.{_MODULES[backend]}"))
 
 
+def max_length(backend: Backend, wanted: Wanted) -> int:
+    """Give the most vectors of which a back end counts these tallies."""
+    return min(load_engine(backend).MAX_LENGTH, MAX_KEPT_LENGTH if wanted.needs_plot else MAX_LENGTH)
+
+
 def measure_series(
-    series: SeriesSet, parameters: Parameters, backend: Backend
+    series: SeriesSet, parameters: Parameters, backend: Backend, names: tuple[str, ...] = MEASURES
 ) -> tuple[NDArray[np.float64], dict[int, Status]]:
-    """Return a row of `MEASURES` for each series, and the positions of those past a limit, with why."""
-    engine = load_engine(backend)
+    """Return a row of the named measures for each series, and the positions of those past a limit, with why.
+
+    With a fixed rate, "eps" may be named too, for the threshold that was found.
+    """
+    from gpurqa.recurrence import formulas  # Only now, since it loads Numba.
+
+    engine, wanted = load_engine(backend), tallies_for(names)
     sizes = plot_sizes(series.lengths, parameters)
-    failed = dict.fromkeys(np.flatnonzero(sizes < 1).tolist(), Status.TOO_SHORT)
-    failed |= dict.fromkeys(np.flatnonzero(sizes > engine.MAX_LENGTH).tolist(), Status.TOO_LONG)
-    values = np.zeros((len(sizes), len(MEASURES)))
+    unfit = ((sizes < 1) | (sizes > max_length(backend, wanted))).nonzero()[0].tolist()
+    failed = {position: Status.TOO_SHORT if sizes[position] < 1 else Status.TOO_LONG for position in unfit}
+    values = np.zeros((len(sizes), len(_COLUMNS)))
 
-    def measure(batch: Batch, positions: Indices) -> Steps[None]:
+    def measure(batch: Batch, positions: Indices) -> "Steps[None]":
         if backend == "cuda":
-            sums = yield from cuda.count(batch, parameters)
+            sums = yield from cast(DeviceEngine, engine).count(batch, parameters, wanted)
         else:
-            sums = add_up(cast(HostEngine, engine).tally(batch, parameters), parameters)
-        values[positions] = measures(sums, sizes[positions], parameters)
-        failed.update(dict.fromkeys(positions[sums.refused > 0].tolist(), Status.TOO_COMPLEX))
+            sums = cast(HostEngine, engine).count(batch, parameters, wanted)
+        values[positions, :-1] = formulas.measures(sums, sizes[positions], parameters)
+        if "eps" in names:
+            values[positions, -1] = to_host(batch.eps)
 
-    for_each_batch(measure, series, parameters, backend)
-    return values, failed
+    for_each_batch(measure, series, parameters, backend, wanted)
+    return values.take([_COLUMNS[name] for name in names], axis=1), failed
 
 
 def plot_series(series: SeriesSet, parameters: Parameters, backend: Backend) -> list[Array]:
@@ -72,14 +88,16 @@ def plot_series(series: SeriesSet, parameters: Parameters, backend: Backend) -> 
     return plots
 
 
-def for_each_batch(work: Work, series: SeriesSet, parameters: Parameters, backend: Backend) -> None:
+def for_each_batch(
+    work: Work, series: SeriesSet, parameters: Parameters, backend: Backend, wanted: Wanted = EVERY_TALLY
+) -> None:
     """Call `work` with each batch and its series' positions. Series past the length limits are left out."""
-    engine = load_engine(backend)
+    engine, longest = load_engine(backend), max_length(backend, wanted)
 
     def jobs_of(chunk: Chunk) -> list[_Job]:
         sizes = plot_sizes(chunk.lengths, parameters)
-        measurable = np.flatnonzero((sizes >= 1) & (sizes <= engine.MAX_LENGTH))
-        groups = buckets(sizes, measurable, engine, parameters)
+        [measurable] = ((sizes >= 1) & (sizes <= longest)).nonzero()
+        groups = buckets(sizes, measurable, lambda width: engine.capacity(width, parameters, wanted))
         return [_Job(work, chunk, rows, parameters, backend) for rows in groups]
 
     if backend == "cuda":
@@ -87,13 +105,11 @@ def for_each_batch(work: Work, series: SeriesSet, parameters: Parameters, backen
         return
     for chunk in series.chunks():
         jobs = jobs_of(chunk._replace(samples=to_host(chunk.samples)))
-        threads = min(cast(HostEngine, engine).threads(), len(jobs))
-        if threads > 1:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(_Job.run, jobs))
-        else:
-            for job in jobs:
-                job.run()
+        while len(jobs) == 1 or (jobs and chunk.lengths[jobs[0].rows[0]] > _MAX_POOLED_LENGTH):
+            jobs.pop(0).run()
+        if jobs:
+            with thread_pool(cast(HostEngine, engine).threads()) as for_each:
+                for_each(_Job.run, jobs)
 
 
 class _Job(NamedTuple):

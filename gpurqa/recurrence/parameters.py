@@ -11,16 +11,17 @@ from gpurqa._core.errors import GpurqaError
 
 NORMS = ("euclidean", "maximum", "manhattan")
 
-MAX_LENGTH = 65_536
-"""The most vectors in a plot, which then takes 512 MiB as bits."""
-MAX_RUNS = 1 << 24
-"""The most vertical runs of ones in a plot. The time for lines, walks and eyes grows with them."""
+MAX_LENGTH = 2_000_000
+"""The most vectors in a plot. Its cube, which bounds every sum, still fits 64 bits."""
+MAX_KEPT_LENGTH = 65_536
+"""The most for the closed walks and the eyes, which keep the plot. It then takes 512 MiB as bits."""
+MAX_SPAN = 65_536
 MAX_MAGNITUDE = 1e100
 """Samples and eps stay within this, and eps above its inverse, so that their squares fit a float64."""
 
 _WHOLE_NUMBERS = {
     "m": (1, 256),
-    "tau": (1, MAX_LENGTH),
+    "tau": (1, MAX_SPAN),
     "theiler": (0, MAX_LENGTH),
     "lmin": (1, MAX_LENGTH),
     "vmin": (1, MAX_LENGTH),
@@ -65,8 +66,8 @@ class Parameters:
             object.__setattr__(self, name, bool(value))
         if self.norm not in NORMS:
             raise GpurqaError(f"norm={self.norm!r} is unknown; choose {', '.join(NORMS)}")
-        if self.span > MAX_LENGTH:
-            raise GpurqaError(f"m={self.m} and tau={self.tau} span more than {MAX_LENGTH:,} samples")
+        if self.span > MAX_SPAN:
+            raise GpurqaError(f"m={self.m} and tau={self.tau} span more than {MAX_SPAN:,} samples")
 
     def with_values(self, values: Mapping[str, float]) -> Self:
         """Give these parameters with some of their numbers changed."""

@@ -1,7 +1,7 @@
 """Choosing each series' eps so that its plot has a fixed recurrence rate.
 
-eps is the least number with 24 significant bits at which at least that share of the cells off the main
-diagonal is black. Back ends only count black cells, so they all find the same plot.
+The plot is that of the least eps with 24 significant bits at which at least that share of the cells off the
+main diagonal is black. Back ends only count black cells, so they all find the same eps for that plot.
 """
 
 from itertools import count

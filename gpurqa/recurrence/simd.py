@@ -1,175 +1,239 @@
-"""Vector operations for the `cpu` back end, which Numba's loop vectoriser does not find by itself.
+"""Pointers and vectors of words for the `cpu` back end, which Numba does not have.
 
-They are written on LLVM's generic vectors, and LLVM maps them to whatever the processor has: AVX-512, AVX2,
-SSE or NEON. All take raw pointers, whose indexing has no test for negative indices.
+They are LLVM's generic vectors, and LLVM maps them to whatever the processor has: AVX-512, AVX2, SSE or NEON.
+A `Vector` takes Python's operators lane by lane, with a number standing for itself in every lane. Its `>>`
+shifts in zeros, a shift must be below 64, and a comparison gives -1 where it holds and 0 elsewhere.
 """
 
+import operator
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
-from numba.core.typing import Signature
-from numba.extending import intrinsic
+from numba.core.typing import Signature, signature
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-Pointer: TypeAlias = types.CPointer
-Built: TypeAlias = ir.Value | tuple[ir.Value, ...]
-_Typed: TypeAlias = tuple[Signature, Callable[..., ir.Value]]
+Pointer: TypeAlias = Any
+"""The address of an array's element. Indexing it has no test for negative indices."""
+Vector: TypeAlias = Any
+"""`LANES` words of 64 bits."""
+Operation: TypeAlias = Callable[..., Any]
 
 LANES = 8
-"""Words that `shared_ones` takes at a time. Rows of bits are padded to a multiple of it."""
 
-_I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
-_WORDS = ir.VectorType(_I64, LANES)
-_TILE = ir.VectorType(_I64, 64)
-_CELLS = ir.VectorType(_F32, 64)
+I32, I64 = ir.IntType(32), ir.IntType(64)
+_WORDS = ir.VectorType(I64, LANES)
+_TILE = ir.VectorType(I64, 64)
+_CACHE_LINE = 64
 
 
-def _operation(result: types.Type) -> Callable[[Callable[..., Built]], types.Callable]:
-    """Make `build(builder, *values)` callable from compiled code, with its arguments in a tuple."""
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
 
-    def define(build: Callable[..., Built]) -> types.Callable:
-        def typer(_context: object, arguments: types.Type) -> _Typed:
-            def generate(
-                context: BaseContext, builder: ir.IRBuilder, _signature: object, values: tuple[ir.Value, ...]
-            ) -> ir.Value:
-                made = build(builder, *cgutils.unpack_tuple(builder, values[0]))
-                return context.make_tuple(builder, result, made) if isinstance(made, tuple) else made
 
-            return result(arguments), generate
+_VECTOR = _VectorType("gpurqa.Vector")
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _WORDS))
 
-        typer.__name__ = build.__name__
-        return intrinsic(typer)
+
+def operation(result: types.Type | None = None) -> Callable[[Operation], Operation]:
+    """Let compiled code call `build(builder, *values)`, as `build(*values)`.
+
+    An array is given as a pointer to its start. The result has the type of the first value, unless given.
+    """
+
+    def define(build: Operation) -> Operation:
+        class Template(AbstractTemplate):  # type: ignore[misc]
+            key = staticmethod(build)
+
+            def generic(self, arguments: tuple[types.Type, ...], _keywords: object) -> Signature:
+                first = types.unliteral(arguments[0]) if arguments else None
+                same = types.CPointer(first.dtype) if isinstance(first, types.Array) else first
+                return signature(result or same, *arguments)
+
+        def lower(context: BaseContext, builder: ir.IRBuilder, called: Signature, given: tuple) -> ir.Value:  # type: ignore[type-arg]
+            values = [
+                context.make_array(kind)(context, builder, value).data
+                if isinstance(kind, types.Array)
+                else value
+                for kind, value in zip(called.args, given, strict=True)
+            ]
+            made = build(builder, *values)
+            return context.get_dummy_value() if result is types.none else made
+
+        infer_global(build, types.Function(Template))
+        lower_builtin(build, types.VarArg(types.Any))(lower)
+        return build
 
     return define
 
 
-def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), values)
+# Pieces of LLVM code, for building operations.
 
 
-def _vector_at(builder: ir.IRBuilder, kind: ir.Type, base: ir.Value, index: ir.Value) -> ir.Value:
-    return builder.bitcast(builder.gep(base, [index]), kind.as_pointer())
+def call(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
+    """Call one of LLVM's own functions, in its form for the first value's type."""
+    kind = values[0].type
+    is_vector = isinstance(kind, ir.VectorType)
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if is_vector else kind.intrinsic_name
+    prototype = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.{suffix}")
+    return builder.call(function, values)
 
 
-def _load(builder: ir.IRBuilder, kind: ir.Type, base: ir.Value, index: ir.Value) -> ir.Value:
-    return builder.load(_vector_at(builder, kind, base, index), align=4)
+def read(builder: ir.IRBuilder, kind: ir.Type, address: ir.Value) -> ir.Value:
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
+
+
+def write(builder: ir.IRBuilder, vector: ir.Value, address: ir.Value) -> None:
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+
+
+def in_every_lane(builder: ir.IRBuilder, value: ir.Value, lanes: int = LANES) -> ir.Value:
+    if isinstance(value.type, ir.VectorType):
+        return value
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, I32(0))
+    return _shuffle(builder, first, [0] * lanes)
 
 
 def _shuffle(builder: ir.IRBuilder, vector: ir.Value, order: list[int]) -> ir.Value:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_I32, len(order))(order))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(order))(order))
 
 
-def _spread(builder: ir.IRBuilder, kind: ir.Type, value: ir.Value) -> ir.Value:
-    return _shuffle(builder, builder.insert_element(kind(ir.Undefined), value, _I32(0)), [0] * kind.count)
+def _compare(test: str, builder: ir.IRBuilder, a: ir.Value, b: ir.Value) -> ir.Value:
+    return builder.sext(builder.icmp_signed(test, a, b), _WORDS)
 
 
-def _pointer(_context: object, array: types.Type, _offset: types.Type) -> _Typed:
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, _signature: object, values: tuple[ir.Value, ...]
-    ) -> ir.Value:
-        if not isinstance(array, types.CPointer):
-            values = context.make_array(array)(context, builder, values[0]).data, values[1]
-        return builder.gep(values[0], [values[1]])
+def _define_operator(function: Operation, build: Operation) -> None:
+    def result_type(a: types.Type, b: types.Type) -> types.Type | None:
+        return _VECTOR if a == _VECTOR and b in (_VECTOR, types.int64) else None
 
-    return types.CPointer(array.dtype)(array, types.int64), generate
+    def lower(_context: object, builder: ir.IRBuilder, _called: object, values: tuple) -> ir.Value:  # type: ignore[type-arg]
+        return build(builder, values[0], in_every_lane(builder, values[1]))
 
-
-pointer = intrinsic(_pointer)
-"""`pointer(array, offset)` points at an element of a contiguous array, or moves a pointer on."""
+    type_callable(function)(lambda _context: result_type)
+    for other in _VectorType, types.Integer:
+        lower_builtin(function, _VectorType, other)(lower)
 
 
-@_operation(types.int64)
+for _function, _build in {
+    operator.and_: ir.IRBuilder.and_,
+    operator.or_: ir.IRBuilder.or_,
+    operator.xor: ir.IRBuilder.xor,
+    operator.add: ir.IRBuilder.add,
+    operator.sub: ir.IRBuilder.sub,
+    operator.lshift: ir.IRBuilder.shl,
+    operator.rshift: ir.IRBuilder.lshr,
+    operator.eq: partial(_compare, "=="),
+    operator.ne: partial(_compare, "!="),
+    operator.lt: partial(_compare, "<"),
+    operator.gt: partial(_compare, ">"),
+}.items():
+    _define_operator(_function, _build)
+
+type_callable(operator.invert)(lambda _context: lambda a: _VECTOR if a == _VECTOR else None)
+lower_builtin(operator.invert, _VectorType)(lambda _context, builder, _called, values: builder.not_(*values))
+
+
+@operation()
+def pointer(builder: ir.IRBuilder, start: ir.Value, offset: ir.Value) -> ir.Value:
+    """Point at an element of a contiguous array, or move a pointer on."""
+    return builder.gep(start, [offset])
+
+
+@operation()
+def aligned(builder: ir.IRBuilder, start: ir.Value) -> ir.Value:
+    """Move up to `LANES` words on, to the start of a cache line, so that no vector straddles two."""
+    excess = builder.urem(builder.neg(builder.ptrtoint(start, I64)), I64(_CACHE_LINE))
+    return builder.gep(start, [builder.udiv(excess, I64(8))])
+
+
+def on_stack(count: int) -> Operation:
+    """Define an operation that takes so many words of the stack, until the calling function returns."""
+
+    def allocate(builder: ir.IRBuilder) -> ir.Value:
+        words = cgutils.alloca_once(builder, I64, count)
+        words.align = _CACHE_LINE
+        return words
+
+    return operation(types.CPointer(types.int64))(allocate)
+
+
+new_tile = on_stack(64)
+
+
+@operation(_VECTOR)
+def load(builder: ir.IRBuilder, words: ir.Value, index: ir.Value) -> ir.Value:
+    return read(builder, _WORDS, builder.gep(words, [index]))
+
+
+@operation(types.none)
+def store(builder: ir.IRBuilder, words: ir.Value, index: ir.Value, vector: ir.Value) -> None:
+    write(builder, in_every_lane(builder, vector), builder.gep(words, [index]))
+
+
+@operation(_VECTOR)
+def spread(builder: ir.IRBuilder, number: ir.Value) -> ir.Value:
+    return in_every_lane(builder, number)
+
+
+@operation(_VECTOR)
+def counting_from(builder: ir.IRBuilder, first: ir.Value) -> ir.Value:
+    return builder.add(in_every_lane(builder, first), _WORDS(list(range(LANES))))
+
+
+@operation()
+def where(builder: ir.IRBuilder, holds: ir.Value, chosen: ir.Value, otherwise: ir.Value) -> ir.Value:
+    """Choose lane by lane, by a comparison."""
+    choices = (in_every_lane(builder, value) for value in (chosen, otherwise))
+    return builder.select(builder.icmp_signed("<", holds, _WORDS(None)), *choices)
+
+
+@operation(types.int64)
+def nonzero_lanes(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    """Give a bit for each lane, which is set unless the lane is 0."""
+    flags = builder.icmp_signed("!=", vector, _WORDS(None))
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), I64)
+
+
+@operation(types.int64)
+def add_lanes(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    return call(builder, "vector.reduce.add", I64, vector)
+
+
+# The next three take a word or a vector.
+
+
+@operation()
 def count_ones(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
-    return builder.ctpop(word)
+    return call(builder, "ctpop", word.type, word)
 
 
-@_operation(types.int64)
+@operation()
 def lowest_one(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
     """The position of a word's lowest set bit, and 64 if it has none."""
-    return builder.cttz(word, ir.IntType(1)(0))
+    return call(builder, "cttz", word.type, word, cgutils.false_bit)
 
 
-@_operation(types.UniTuple(types.int64, 2))
-def shared_ones(
-    builder: ir.IRBuilder, row: ir.Value, first: ir.Value, second: ir.Value, stride: ir.Value
-) -> Built:
-    """Count the ones that `row` shares with the two rows at `first`, and with the two at `second`."""
-    totals = [cgutils.alloca_once(builder, _WORDS) for _ in range(2)]
-    for total in totals:
-        builder.store(_WORDS(None), total)
-    with cgutils.for_range_slice(builder, _I64(0), stride, _I64(LANES)) as (word, _):
-        own = _load(builder, _WORDS, row, word)
-        for total, rows in zip(totals, (first, second), strict=True):
-            for index in (word, builder.add(word, stride)):
-                both = builder.and_(own, _load(builder, _WORDS, rows, index))
-                ones = _call(builder, f"ctpop.v{LANES}i64", _WORDS, both)
-                builder.store(builder.add(builder.load(total), ones), total)
-    # One horizontal sum serves both: each takes half of a word.
-    packed = builder.or_(builder.load(totals[0]), builder.shl(builder.load(totals[1]), _WORDS([32] * LANES)))
-    summed = _call(builder, f"vector.reduce.add.v{LANES}i64", _I64, packed)
-    return builder.and_(summed, _I64(0xFFFFFFFF)), builder.lshr(summed, _I64(32))
+@operation()
+def leading_zeros(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
+    return call(builder, "ctlz", word.type, word, cgutils.false_bit)
 
 
-@_operation(types.int64)
-def transpose(builder: ir.IRBuilder, tile: ir.Value) -> ir.Value:
+@operation(types.none)
+def transpose(builder: ir.IRBuilder, tile: ir.Value, out: ir.Value) -> None:
     """Transpose 64 words as a 64 × 64 matrix of bits, by swapping ever smaller off-diagonal blocks."""
-    words = _load(builder, _TILE, tile, _I64(0))
+    words = read(builder, _TILE, tile)
     for size in (32, 16, 8, 4, 2, 1):
         low = sum(1 << bit for bit in range(64) if not bit & size)
         partner = _shuffle(builder, words, [row ^ size for row in range(64)])
-        upper = ir.VectorType(ir.IntType(1), 64)([not row & size for row in range(64)])
-        shift = _TILE([size] * 64)
-        moved = builder.select(upper, builder.shl(partner, shift), builder.lshr(partner, shift))
+        # A rotation serves for the shifts in both directions, since the bits that wrap round are not kept.
+        turns = _TILE([64 - size if row & size else size for row in range(64)])
+        moved = call(builder, "fshl", _TILE, partner, partner, turns)
         kept = _TILE([~low if row & size else low for row in range(64)])
         words = builder.xor(moved, builder.and_(builder.xor(moved, words), kept))
-    builder.store(words, _vector_at(builder, _TILE, tile, _I64(0)), align=4)
-    return _I64(0)
-
-
-def _screen(norm: str) -> types.Callable:
-    """Define the float32 test of one vector against 64, for a norm.
-
-    Its arguments are the vector's first sample, the 64 vectors as (m, 64), m, tau, and two bounds. It gives
-    a word of the cells whose total is below the low bound, and a word of those not above the high one.
-    """
-
-    def screen(
-        builder: ir.IRBuilder,
-        vector: ir.Value,
-        block: ir.Value,
-        m: ir.Value,
-        tau: ir.Value,
-        low: ir.Value,
-        high: ir.Value,
-    ) -> Built:
-        total = cgutils.alloca_once(builder, _CELLS)
-        builder.store(_CELLS(None), total)
-        with cgutils.for_range(builder, m) as loop:
-            own = _spread(builder, _CELLS, builder.load(builder.gep(vector, [builder.mul(loop.index, tau)])))
-            step = builder.fsub(own, _load(builder, _CELLS, block, builder.mul(loop.index, _I64(64))))
-            so_far = builder.load(total)
-            if norm == "euclidean":
-                so_far = _call(builder, "fmuladd.v64f32", _CELLS, step, step, so_far)
-            elif norm == "manhattan":
-                so_far = builder.fadd(so_far, _call(builder, "fabs.v64f32", _CELLS, step))
-            else:
-                size = _call(builder, "fabs.v64f32", _CELLS, step)
-                so_far = builder.select(builder.fcmp_ordered(">", so_far, size), so_far, size)
-            builder.store(so_far, total)
-        totals = builder.load(total)
-        return tuple(
-            builder.bitcast(builder.fcmp_ordered(test, totals, _spread(builder, _CELLS, bound)), _I64)
-            for test, bound in (("<", low), ("<=", high))
-        )
-
-    screen.__name__ = f"screen_{norm}"
-    return _operation(types.UniTuple(types.int64, 2))(screen)
-
-
-screen_euclidean = _screen("euclidean")
-screen_maximum = _screen("maximum")
-screen_manhattan = _screen("manhattan")
+    write(builder, words, out)

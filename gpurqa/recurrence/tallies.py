@@ -1,7 +1,7 @@
 """The contract of a back end: it is given a batch, and counts."""
 
 from collections.abc import Generator
-from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,64 +37,74 @@ class Batch(NamedTuple):
     """float64 (B,): the threshold of each plot. It is positive, so the main diagonal of R is black."""
 
 
+class Wanted(NamedTuple):
+    """Which tallies the measures need. Degrees are always counted, and any other may be left unfinished."""
+
+    diagonals: bool = False
+    verticals: bool = False
+    times: bool = False
+    """The gaps and the onsets."""
+    walks: bool = False
+    eyes: bool = False
+
+    @property
+    def needs_plot(self) -> bool:
+        """Whether the whole plot must be kept. Lines are counted as it is made."""
+        return self.walks or self.eyes
+
+
+ONLY_DEGREES = Wanted()
+EVERY_TALLY = Wanted(True, True, True, True, True)
+
+
 class Tallies(NamedTuple):
     """What is counted in each plot. Back ends agree on it exactly.
 
-    A is the plot R with the cells |i - j| < theiler cleared. Padding is zero, and so is everything about
-    a series that is `refused`.
+    A is the plot R with the cells |i - j| < theiler cleared. The first two fields have a number for each
+    series. The others have a row of more than W numbers, which is padded with zeros.
     """
 
-    refused: Counts
-    """(B,): 1 where the columns of R (not A, since eyes use R) hold more than `MAX_RUNS` runs of ones."""
-    diagonals: Counts
-    """(B, W + 1): the diagonal lines of A by length, in both triangles."""
-    verticals: Counts
-    """(B, W + 1): the vertical lines of A by length."""
-    gaps: Counts
-    """(B, W + 1): the gaps between two ones of a column by length. An empty column is a gap of length N."""
     onset_span: Counts
-    """(B,): rows from a column's first 0→1 transition to its last, summed over columns."""
+    """Rows from a column's first 0→1 transition to its last, summed over columns."""
     onset_steps: Counts
-    """(B,): the pairs of successive 0→1 transitions, summed over columns."""
+    """The pairs of successive 0→1 transitions, summed over columns."""
+    diagonals: Counts
+    """The diagonal lines of A by length, in both triangles."""
+    verticals: Counts
+    """The vertical lines of A by length."""
+    gaps: Counts
+    """The gaps between two ones of a column by length. An empty column is a gap of length N."""
     degrees: Counts
-    """(B, W): the column sums of A."""
+    """The column sums of A."""
     walks: Counts
-    """(B, W): the diagonal of A³."""
-    eye_counts: Counts
-    """(B,): the number of eyes of R."""
-    eye_sizes: Counts
-    """(sum of eye_counts,): cells in each eye, series after series, in any order within a series."""
+    """The diagonal of A³."""
+    small_eyes: Counts
+    """The eyes of R by size, up to N cells."""
+    large_eyes: Counts
+    """The sizes of the other eyes, in any order. There are fewer than N."""
+
+    @classmethod
+    def zeros(cls, count: int, columns: int) -> Self:
+        return cls(
+            *np.zeros((2, count), np.int64), *np.zeros((len(cls._fields) - 2, count, columns), np.int64)
+        )
 
 
-class Sums(NamedTuple):
-    """The tallies added up: all that the measures need, as one whole number a series in each field.
+SUM_NAMES = (
+    *("ones", "filled_columns", "squared_degrees", "walks", "clustering_terms"),
+    *("diagonals", "diagonal_cells", "longest_diagonal", "diagonal_terms"),
+    *("verticals", "vertical_cells", "longest_vertical"),
+    *("gaps", "gap_cells", "longest_gap", "gap_terms", "onset_span", "onset_steps"),
+    *("eyes", "eye_cells", "middle_eye_cells"),
+)
+SUMS = np.dtype([(name, np.int64) for name in SUM_NAMES])
+"""One series' tallies added up: all that the measures need.
 
-    Lines below `lmin` or `vmin` are left out. The fields named `terms` add up a function of measures.py.
-    """
-
-    refused: Counts
-    ones: Counts
-    filled_columns: Counts
-    squared_degrees: Counts
-    walks: Counts
-    clustering_terms: Counts
-    diagonals: Counts
-    diagonal_cells: Counts
-    longest_diagonal: Counts
-    diagonal_terms: Counts
-    verticals: Counts
-    vertical_cells: Counts
-    longest_vertical: Counts
-    gaps: Counts
-    gap_cells: Counts
-    longest_gap: Counts
-    gap_terms: Counts
-    onset_span: Counts
-    onset_steps: Counts
-    eyes: Counts
-    eye_cells: Counts
-    middle_eye_cells: Counts
-    """In the two eyes that are in the middle by size, which are the same eye if the number is odd."""
+Lines below `lmin` or `vmin` are left out. The fields named `terms` add up a function of formulas.py.
+`middle_eye_cells` is for the two eyes in the middle by size, which are the same eye if the number is odd.
+"""
+Sums: TypeAlias = Counts
+"""(B, fields of `SUMS`)."""
 
 
 class Engine(Protocol):
@@ -103,7 +113,7 @@ class Engine(Protocol):
     MAX_LENGTH: int
     """The largest N that it takes."""
 
-    def capacity(self, width: int, parameters: Parameters) -> int:
+    def capacity(self, width: int, parameters: Parameters, wanted: Wanted) -> int:
         """Say how many series of up to `width` vectors fit its memory budget: one at least."""
 
     def extend(self, samples: Array, starts: Array, lengths: Array, columns: int) -> Extended:
@@ -120,10 +130,17 @@ class Engine(Protocol):
 
 
 class HostEngine(Engine, Protocol):
-    """`cpu` and `numpy` hand over their tallies. `cuda` keeps its own on the GPU, and hands over `Sums`."""
+    """`cpu` and `numpy`."""
 
     def threads(self) -> int:
         """Say how many batches to work on at once."""
 
-    def tally(self, batch: Batch, parameters: Parameters) -> Tallies:
-        """Count."""
+    def count(self, batch: Batch, parameters: Parameters, wanted: Wanted) -> Sums:
+        """Count, and add up the tallies with formulas.py."""
+
+
+class DeviceEngine(Engine, Protocol):
+    """`cuda`."""
+
+    def count(self, batch: Batch, parameters: Parameters, wanted: Wanted) -> Steps[Sums]:
+        """Count, and add up the tallies on the GPU."""

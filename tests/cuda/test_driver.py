@@ -53,6 +53,20 @@ def test_a_batch_takes_few_launches_and_waits():
         assert 0 < blocking_reads <= MAX_BLOCKING_READS
 
 
+def test_the_lines_of_a_million_points_need_no_plot_and_few_launches_and_waits():
+    """The simulator skips the kernels here. The plot would take 116 GiB."""
+    code = """
+        series = rng.normal(size=1_000_000)
+        gpurqa.quantify(series[:9], measures="lines", backend="cuda")
+        with simulator.counting() as counts:
+            gpurqa.quantify(series, measures="lines", backend="cuda")
+        print(counts.launches, counts.blocking_reads)
+    """
+    launches, blocking_reads = map(int, printed(code, dry=True, memory=100 << 20)[0].split())
+    assert 0 < launches <= MAX_LAUNCHES
+    assert 0 < blocking_reads <= MAX_BLOCKING_READS
+
+
 def test_an_outline_takes_few_instructions():
     [instructions] = printed("print(counted(outlines(100, 500)).instructions // 100)")
     assert 0 < int(instructions) <= MAX_INSTRUCTIONS

@@ -5,9 +5,9 @@ import pytest
 
 import gpurqa
 from gpurqa._core import gpu, gpu_memory
-from gpurqa.recurrence import cuda, dense, inputs
+from gpurqa.recurrence import cuda, dense, formulas, inputs
 from gpurqa.recurrence.parameters import NORMS, Parameters
-from gpurqa.recurrence.tallies import Batch
+from gpurqa.recurrence.tallies import EVERY_TALLY, SUMS, Batch, Tallies
 from tests.recurrence.test_tallies import KINDS, assert_same_tallies, outline_like, tallies
 
 
@@ -23,8 +23,8 @@ def batch_sizes(monkeypatch):
     """The number of series in each batch that is counted to the end."""
     seen, count = [], cuda.count
 
-    def noting(batch, parameters):
-        sums = yield from count(batch, parameters)
+    def noting(batch, *rest):
+        sums = yield from count(batch, *rest)
         seen.append(len(batch.sizes))
         return sums
 
@@ -84,6 +84,19 @@ def test_more_lines_of_one_length_than_the_table_of_logarithms_has():
     assert min(counted["diagonals"].max(), counted["gaps"].max()) > 65_536
 
 
+def test_counts_of_a_million_points_are_added_up_in_64_bits(cupy):
+    rng = np.random.default_rng(3)
+    tallies = Tallies.zeros(1, 41)
+    for histogram in tallies.diagonals, tallies.verticals, tallies.gaps:
+        histogram[0, 1:] = 2 ** rng.uniform(10, 38, 40)
+    batch = Batch(cupy.zeros((1, 70)), cupy.asarray([40]), cupy.ones(1))
+    plots = cuda._Plots(batch, Parameters(), EVERY_TALLY)
+    sums = plots.new_sums()
+    cuda._add_up(plots, cuda._LineTallies(*map(cupy.asarray, tallies[2:7])), Parameters(), EVERY_TALLY, sums)
+    np.testing.assert_array_equal(sums.get(), formulas.add_up(tallies, np.array([40]), Parameters()))
+    assert sums.get().view(SUMS)["gaps"].item() > 2**32
+
+
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize("m", [1, 6, 256])
 @pytest.mark.parametrize("first", [0, 1e3, 1e5])
@@ -122,7 +135,8 @@ def test_cupy_input(cupy):
     assert_same_measures([cupy.asarray(row) for row in ragged], ragged)
     assert_same_measures(on_device[0], rows[0])
     assert_same_measures(on_device[:, ::-2], rows[:, ::-2])
-    assert_same_measures(on_device.T, rows.T)
+    assert_same_measures(on_device.T, list(rows.T), lengths=[5] * 90)
+    assert_same_measures(on_device[:1].T, rows[0])
     np.testing.assert_array_equal(*(gpurqa.quantify(given, backend="cpu") for given in (on_device, rows)))
 
     plot = gpurqa.recurrence_plot(on_device[0], backend="cuda")
@@ -154,15 +168,15 @@ def test_batches_follow_the_budget(batch_sizes, monkeypatch):
     rng = np.random.default_rng(7)
     series = [outline_like(rng, 100) for _ in range(12)]
     assert_same_measures(series, series)
-    assert max(batch_sizes) == cuda.capacity(100, Parameters()) < 12
-    assert cuda.capacity(cuda.MAX_LENGTH, Parameters()) == 1
+    assert max(batch_sizes) == cuda.capacity(100, Parameters(), EVERY_TALLY) < 12
+    assert cuda.capacity(cuda.MAX_LENGTH, Parameters(), EVERY_TALLY) == 1
 
 
 def test_noise_gets_smaller_batches_than_outlines(batch_sizes, monkeypatch):
     monkeypatch.setattr(gpu_memory, "budget", lambda: 600_000)
     series = np.random.default_rng(8).normal(size=(4, 400))
     assert_same_measures(series, series)
-    assert max(batch_sizes) < 4 <= cuda.capacity(400, Parameters())
+    assert max(batch_sizes) < 4 <= cuda.capacity(400, Parameters(), EVERY_TALLY)
 
 
 def test_running_out_of_memory_halves_the_batch(batch_sizes, cupy, monkeypatch):

@@ -3,17 +3,19 @@
 import doctest
 import math
 
+import numba
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import gpurqa
 from gpurqa import GpurqaError
 from gpurqa._core import backends
-from gpurqa.recurrence import api, cpu, dense, inputs, measures
-from gpurqa.recurrence import parameters as limits
+from gpurqa.recurrence import ESQ, RQA, api, cpu, dense, formulas, inputs
 from gpurqa.recurrence.batches import buckets
 from gpurqa.recurrence.parameters import Parameters
+from gpurqa.recurrence.tallies import EVERY_TALLY
 
 WALKS = [np.random.default_rng(n).normal(size=n).cumsum() for n in (50, 7, 120, 64)]
 
@@ -64,9 +66,38 @@ def test_every_form_of_input_gives_the_same_rows(monkeypatch):
         gpurqa.quantify(padded, lengths=lengths),
         gpurqa.quantify(padded.tolist(), lengths=np.array(lengths, np.uint8)),
         gpurqa.quantify(np.asfortranarray(padded), lengths=lengths),
-        gpurqa.quantify(pd.DataFrame(padded), lengths=lengths),
+        gpurqa.quantify(pd.DataFrame(padded.T), lengths=lengths),
     ):
         pd.testing.assert_frame_equal(found, expected, check_exact=True)
+
+
+def test_each_column_of_a_table_is_a_series():
+    columns = {"temperature": WALKS[2], "count": WALKS[2].round().astype(int)[::-1]}
+    expected = gpurqa.quantify(list(columns.values())).set_axis(list(columns))
+    for table in pd.DataFrame(columns), pd.DataFrame(columns).convert_dtypes(), pa.table(columns):
+        pd.testing.assert_frame_equal(gpurqa.quantify(table), expected, check_exact=True)
+    assert [plot.shape for plot in gpurqa.recurrence_plot(pd.DataFrame(columns))] == [(120, 120)] * 2
+
+
+def test_a_single_column_is_one_series():
+    column = WALKS[2][:, None]
+    for given in column, column.tolist(), column.T, pd.DataFrame(column):
+        np.testing.assert_array_equal(gpurqa.quantify(given), gpurqa.quantify(WALKS[2]))
+    assert gpurqa.recurrence_plot(column).shape == (120, 120)
+
+
+def test_many_short_series_are_measured_if_they_are_plainly_meant():
+    rows = np.random.default_rng(0).normal(size=(40, 32))
+    assert len(gpurqa.quantify(rows)) == 40
+    np.testing.assert_array_equal(
+        gpurqa.quantify(rows[:, :3], lengths=[3] * 40), gpurqa.quantify([*rows[:, :3]])
+    )
+
+
+def test_measures_come_in_the_order_given():
+    assert list(gpurqa.quantify(WALKS, measures=("tt", "DET", "tt"))) == ["tt", "det"]
+    assert list(gpurqa.quantify(WALKS, measures="esq, rqa")) == [*ESQ, *RQA]
+    assert list(gpurqa.quantify(WALKS, measures="lines")) == list(RQA[:8])
 
 
 def test_input_is_left_as_it_was():
@@ -107,7 +138,17 @@ def test_a_named_back_end_never_falls_back(monkeypatch):
         (np.zeros((2, 5)), {"lengths": [5, 2.5]}, r"lengths\[1\]=2.5"),
         (np.zeros((2, 5)), {"lengths": [5]}, "must be 2 whole numbers"),
         (np.zeros(30), {"circular": False}, "30 samples.*need 31"),
-        (np.zeros(65_537), {"backend": "cpu"}, "65,537 samples.*65,536"),
+        (np.zeros(65_537), {"backend": "cpu"}, "65,537 samples.*65,536.*`measures=`"),
+        (np.zeros(65_537), {"measures": "eye_sum"}, "65,537 samples.*65,536"),
+        (np.zeros(2_000_001), {"measures": "rr"}, "2,000,001 samples.*2,000,000"),
+        (np.zeros((500, 3)), {"m": 1}, r"shape \(500, 3\).*transpose"),
+        ([(1, 2, 3)] * 500, {}, r"shape \(500, 3\)"),
+        (pd.DataFrame(np.zeros((2, 1000))), {}, "1,000 columns with 2 rows"),
+        (pd.DataFrame({"x": range(9), "day": pd.date_range("2020", periods=9)}), {}, "column 'day'"),
+        (pd.DataFrame({"x": [1, 2, 3], "y": [1, np.nan, 3]}), {}, "series 1 has NaN at index 1"),
+        ([1], {"measures": ["det", "dte"]}, "measures= names 'dte'"),
+        ([1], {"measures": []}, r"measures=\[\] names no"),
+        ([1], {"measures": 8}, "measures= names 8"),
         (np.zeros(8_193), {"backend": "numpy"}, "8,193 samples.*8,192"),
         ([1], {"m": 0}, "m=0"),
         ([1], {"m": 2.5}, "m=2.5"),
@@ -146,12 +187,6 @@ def test_a_read_only_array_is_measured(backend):
     np.testing.assert_array_equal(gpurqa.quantify(rows, backend=backend), expected)
 
 
-def test_a_plot_past_the_run_budget_is_named(monkeypatch):
-    monkeypatch.setattr(limits, "MAX_RUNS", 1000)
-    with pytest.raises(GpurqaError, match="series 1 has more than 1,000 runs"):
-        gpurqa.quantify([WALKS[1], np.random.default_rng(0).normal(size=200)])
-
-
 def test_a_matrix_past_a_gibibyte_is_refused():
     with pytest.raises(GpurqaError, match="32,768"):
         gpurqa.recurrence_plot(np.zeros(40_000), backend="cpu")
@@ -161,11 +196,11 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch):
     expected = gpurqa.quantify(WALKS, backend="numpy")
     tally, sizes = dense.tally, []
 
-    def cramped(batch, parameters):
+    def cramped(batch, *rest):
         sizes.append(len(batch.sizes))
         if len(batch.sizes) > 1:
             raise MemoryError
-        return tally(batch, parameters)
+        return tally(batch, *rest)
 
     monkeypatch.setattr(dense, "tally", cramped)
     pd.testing.assert_frame_equal(gpurqa.quantify(WALKS, backend="numpy"), expected)
@@ -174,7 +209,7 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch):
 
 def test_buckets_hold_every_series_once_with_little_padding():
     sizes = np.random.default_rng(0).lognormal(5, 1, 20_000).astype(np.int64) + 1
-    groups = list(buckets(sizes, np.arange(len(sizes)), cpu, Parameters()))
+    groups = list(buckets(sizes, np.arange(len(sizes)), lambda n: cpu.capacity(n, Parameters(), EVERY_TALLY)))
     assert sorted(np.concatenate(groups)) == list(range(len(sizes)))
     assert sum(len(rows) * sizes[rows].max() for rows in groups) < 1.25 * sizes.sum()
 
@@ -188,10 +223,11 @@ def test_threads_change_nothing(monkeypatch):
 
 
 def test_logarithms_past_the_table():
-    counts = np.concatenate(
-        [[1, 65_536, 65_537, 2**26 - 1], np.random.default_rng(0).integers(1, 2**26, 999)]
-    )
-    np.testing.assert_allclose(measures._log(counts), np.log(counts), rtol=1e-15)
+    drawn = 2 ** np.random.default_rng(0).uniform(0, 43, 999)
+    counts = [1, 65_536, 65_537, 2**26 - 1, 65_537 * 1024, 2**31, 2**32, *map(int, drawn)]
+    logarithm = numba.njit(lambda count, table: formulas.logarithm(count, table))
+    found = [logarithm(count, formulas.LOGARITHMS) for count in counts]
+    np.testing.assert_allclose(found, np.log(counts), rtol=1e-15)
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.1, 0.5, 0.999])
@@ -209,8 +245,19 @@ def test_a_fixed_rate_is_the_rr_unless_distances_tie():
     assert table["rr"].tolist() == pytest.approx([0.1, 19 / 39, 1])
 
 
+@pytest.mark.parametrize("zscore", [True, False])
+def test_a_fixed_rate_gives_the_threshold_that_it_found(zscore, backend):
+    table = gpurqa.quantify(WALKS, rate=0.05, zscore=zscore, backend=backend)
+    assert (
+        table["eps"].tolist()
+        == gpurqa.quantify(WALKS, rate=0.05, zscore=zscore, measures="tt")["eps"].tolist()
+    )
+    for walk, (_, row) in zip(WALKS, table.iterrows(), strict=True):
+        assert gpurqa.quantify(walk, eps=row["eps"], zscore=zscore).iloc[0].equals(row.drop("eps").rename(0))
+
+
 def test_too_little_memory_for_one_series_is_explained(monkeypatch):
-    def starved(batch, parameters):
+    def starved(*_):
         raise MemoryError
 
     monkeypatch.setattr(dense, "tally", starved)

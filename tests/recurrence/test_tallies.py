@@ -8,14 +8,13 @@ import pytest
 import gpurqa
 from gpurqa._core import gpu
 from gpurqa._core.arrays import to_host
-from gpurqa.recurrence import cpu, cuda, kernels
-from gpurqa.recurrence import parameters as limits
+from gpurqa.recurrence import MEASURES, cpu, cuda, dense, formulas, kernels
 from gpurqa.recurrence.batches import prepare
 from gpurqa.recurrence.driver import load_engine
 from gpurqa.recurrence.inputs import gather
-from gpurqa.recurrence.measures import add_up
+from gpurqa.recurrence.measures import LINES
 from gpurqa.recurrence.parameters import NORMS, Parameters
-from gpurqa.recurrence.tallies import Tallies
+from gpurqa.recurrence.tallies import EVERY_TALLY, SUMS, Batch, Tallies
 
 EDGES = [1, 2, 3, 31, 32, 33, 63, 64, 65, 127, 128, 129]
 
@@ -47,41 +46,50 @@ def tallies(series, parameters, backend):
     if backend == "cuda":
         chunk = chunk._replace(samples=gpu.activate().asarray(chunk.samples))
     batch, _ = prepare(chunk, np.arange(len(series)), engine, parameters)
-    if backend == "cuda":
-        tallied, sums = tallies_left_on_the_gpu(batch, parameters)
-    else:
-        tallied = engine.tally(batch, parameters)
-        sums = add_up(tallied, parameters)
-    counted = tallied._asdict() | {f"sums.{name}": field for name, field in sums._asdict().items()}
+    tallied, sums = {"cuda": on_gpu, "cpu": on_cpu, "numpy": on_numpy}[backend](batch, parameters)
+    counted = tallied._asdict() | {f"sums.{name}": sums.view(SUMS)[name] for name in SUMS.names}
     assert all(field.dtype == np.int64 for field in counted.values())
-    owners = np.repeat(np.arange(len(series)), counted["eye_counts"])
-    counted["eye_sizes"] = counted["eye_sizes"][np.lexsort([counted["eye_sizes"], owners])]
-    return counted | {"samples": to_host(batch.samples)}
+    return counted | {"large_eyes": np.sort(tallied.large_eyes), "samples": to_host(batch.samples)}
 
 
-def tallies_left_on_the_gpu(batch, parameters):
+def on_numpy(batch, parameters):
+    tallied = dense.tally(batch, parameters, EVERY_TALLY)
+    return tallied, formulas.add_up(tallied, batch.sizes, parameters)
+
+
+def on_cpu(batch, parameters):
+    """`cpu` hands over only its sums, and keeps only its last series' tallies. So count each alone too."""
+    columns = batch.samples.shape[1] - parameters.span + 1
+    tallied = Tallies.zeros(len(batch.sizes), columns)
+    for b in range(len(batch.sizes)):
+        with mock.patch.object(cpu, "take_steps", wraps=cpu.take_steps) as kernel:
+            cpu.count(Batch(*(field[b : b + 1] for field in batch)), parameters, EVERY_TALLY)
+        for field, own in zip(tallied, kernel.call_args.args[-2], strict=True):
+            field[b] = own[0, :columns] if own.ndim == 2 else own[0]
+    return tallied, cpu.count(batch, parameters, EVERY_TALLY)
+
+
+def on_gpu(batch, parameters):
     """`cuda` hands over only its sums, so take the tallies from the kernels that add them up."""
     with mock.patch.object(kernels, "launch", wraps=kernels.launch) as launch:
-        steps = cuda.count(batch, parameters)
+        steps = cuda.count(batch, parameters, EVERY_TALLY)
         with pytest.raises(StopIteration) as end:
             while True:
                 next(steps)
-    sums = end.value.value
+    sums, sizes = end.value.value, to_host(batch.sizes)
     arrays = {name: [to_host(each) for each in arguments] for (name, *arguments), _ in launch.call_args_list}
     *_, diagonals, verticals, gaps, degrees, _ = arrays["add_up_lines"]
     *_, walk_steps, _, _ = arrays["add_up_terms"]
     *_, firsts, root_counts, roots, cells, _ = arrays["add_up_eyes"]
-    walks = walk_steps.cumsum(axis=1) * (np.arange(walk_steps.shape[1]) < to_host(batch.sizes)[:, None])
-    eye_sizes = []
-    for first, count in zip(firsts, root_counts, strict=True):
-        for marked in cells[roots[first : first + count]].tolist():
-            symmetric, half = divmod(marked, 2**31)
-            eye_sizes += [2 * half] if symmetric else [half, half]
-    tallied = Tallies(
-        *(sums.refused, diagonals, verticals, gaps, sums.onset_span, sums.onset_steps),
-        *(degrees[:, :-1], walks[:, :-1], sums.eyes, np.array(eye_sizes, np.int64)),
-    )
-    return tallied, sums
+    walks = walk_steps.cumsum(axis=1) * (np.arange(walk_steps.shape[1]) < sizes[:, None])
+    small_eyes, large_eyes = np.zeros((2, *degrees.shape), np.int64)
+    for b, (first, count) in enumerate(zip(firsts, root_counts, strict=True)):
+        symmetric, halves = np.divmod(cells[roots[first : first + count]].astype(np.int64), 2**31)
+        eyes = np.repeat(halves * (1 + symmetric), 2 - symmetric)
+        np.add.at(small_eyes[b], eyes[eyes <= sizes[b]], 1)
+        large_eyes[b, : np.sum(eyes > sizes[b])] = eyes[eyes > sizes[b]]
+    onsets = (sums.view(SUMS)[name].ravel() for name in ("onset_span", "onset_steps"))
+    return Tallies(*onsets, diagonals, verticals, gaps, degrees, walks, small_eyes, large_eyes), sums
 
 
 def assert_same_tallies(series, parameters, backend):
@@ -145,12 +153,56 @@ def test_white_and_black_plots(eps, backend):
     assert_same_tallies([rng.normal(size=n) for n in (1, 2, 64, 65)], Parameters(eps=eps), backend)
 
 
-@pytest.mark.parametrize("theiler", [1, 200])
-def test_only_the_series_past_the_run_budget_is_refused(theiler, backend, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_RUNS", 1000)
+@pytest.fixture
+def as_if_long(monkeypatch):
+    """Treat short series as very long ones are treated: in portions, on several threads, or streamed."""
+    monkeypatch.setattr(cpu, "_MAX_WHOLE_LENGTH", 0)
+    monkeypatch.setattr(cpu, "_MIN_SIDE", 512)
+    monkeypatch.setattr(cpu, "usable_threads", lambda: 3)
+    monkeypatch.setattr(cuda, "_MAX_SMALL_WIDTH", 0)
+    monkeypatch.setattr(cuda, "_MAX_CELLS_AT_ONCE", 1)
+
+
+@pytest.mark.usefixtures("as_if_long")
+@pytest.mark.parametrize(
+    ("kind", "n", "theiler"), [("outline", 1100, 1), ("outline", 1024, 530), ("noise", 1030, 0)]
+)
+def test_a_series_in_portions(kind, n, theiler):
+    series = KINDS[kind](np.random.default_rng(6), n)
+    assert_same_tallies([series], Parameters(m=2, eps=1.0, theiler=theiler), "cpu")
+
+
+@pytest.mark.usefixtures("as_if_long")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"theiler": 0, "norm": "maximum", "eps": 1},
+        {"theiler": 40, "norm": "manhattan", "lmin": 3, "vmin": 4},
+        {"m": 2, "tau": 1, "rate": 0.2},
+    ],
+)
+def test_streamed_lines(options, backend):
     rng = np.random.default_rng(6)
-    series = [outline_like(rng, 90), rng.normal(size=100), outline_like(rng, 100)]
-    assert assert_same_tallies(series, Parameters(theiler=theiler), backend)["refused"].tolist() == [0, 1, 0]
+    series = [outline_like(rng, 160), rng.normal(size=129), rng.integers(0, 3, 64), [1]]
+    options = options | {"measures": [*LINES, "t1", "t2", "rpde"]}
+    found, expected = (gpurqa.quantify(series, **options, backend=name) for name in (backend, "numpy"))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_each_measure_alone_has_the_bits_that_it_has_among_all(backend):
+    series = [make(np.random.default_rng(6), 70) for make in KINDS.values()]
+    expected = gpurqa.quantify(series, theiler=2, backend="numpy")
+    for name in MEASURES:
+        found = gpurqa.quantify(series, measures=name, theiler=2, backend=backend)
+        np.testing.assert_array_equal(found, expected[[name]], err_msg=name)
+
+
+@pytest.mark.parametrize("circular", [True, False])
+def test_more_eyes_than_the_forest_of_cpu_holds(circular):
+    rng = np.random.default_rng(6)
+    series = [rng.normal(size=1300), np.arange(600) % 2]
+    counted = assert_same_tallies(series, Parameters(m=1, eps=1.0, circular=circular), "cpu")
+    assert counted["sums.eyes"].min() > 2 * 32 * (1300 + 16)
 
 
 def test_measures_have_the_same_bits_across_bucket_edges(backend, monkeypatch):
@@ -168,8 +220,8 @@ def test_plots(norm, backend):
     series = [outline_like(rng, n) for n in (1, 64, 65, 130)]
     found = gpurqa.recurrence_plot(series, eps=1.5, norm=norm, backend=backend)
     expected = gpurqa.recurrence_plot(series, eps=1.5, norm=norm, backend="numpy")
-    for plot, dense in zip(found, expected, strict=True):
-        np.testing.assert_array_equal(plot, dense, strict=True)
+    for plot, oracle in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(plot, oracle, strict=True)
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -179,16 +231,16 @@ def test_a_fixed_rate_gives_the_same_plots(norm, backend):
     assert_same_tallies([*series, np.ones(9)], Parameters(m=3, tau=2, rate=0.15, norm=norm), backend)
 
 
-@pytest.mark.parametrize("dtype", [np.int64, np.float32])
-def test_the_element_before_a_cpu_buffer_may_be_read(dtype):
-    buffers = [cpu._aligned(size, dtype) for size in range(1, 200)]
-    assert [len(buffer) for buffer in buffers] == list(range(1, 200))
-    assert all(buffer.ctypes.data % 64 == 0 for buffer in buffers)
-    assert all(buffer.ctypes.data > buffer.base.ctypes.data for buffer in buffers)
-
-
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize("eps", [0.5, 1.0, 2.0, 4.0])
 def test_whole_tiles_of_black_and_white_and_of_ties(norm, eps, backend):
     stairs = np.repeat([0.0, 0.1, 1.0, 2.0], [140, 70, 135, 70])
     assert_same_tallies([stairs], Parameters(m=4, tau=1, eps=eps, zscore=False, norm=norm), backend)
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize("shift", [0, 1e3, 1e5])
+def test_a_ramp_on_which_the_triangle_inequality_is_tight(norm, shift, backend):
+    ramp = np.concatenate([[-shift], np.arange(150) / 40])
+    eps = {"euclidean": 2, "maximum": 1, "manhattan": 4}[norm]
+    assert_same_tallies([ramp], Parameters(m=4, tau=1, eps=eps, zscore=False, norm=norm), backend)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from inspect import signature
+from inspect import signature, unwrap
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from gpurqa._core import gpu
 from gpurqa._core.arrays import Array
-from gpurqa.recurrence import measures
+from gpurqa.recurrence import formulas
 from gpurqa.recurrence.parameters import MAX_MAGNITUDE
-from gpurqa.recurrence.tallies import Sums
+from gpurqa.recurrence.tallies import SUM_NAMES
 
 FOLDER = Path(__file__).parent
 
@@ -34,12 +34,12 @@ def launch(name: str, threads: int, *arguments: Array | int) -> None:
 def source() -> str:
     """Join the definitions, the header and the kernels. CuPy caches by this text, so it notices an edit."""
     definitions = [
-        f"struct Sums {{ long long {', '.join(Sums._fields)}; }};",
+        f"struct Sums {{ long long {', '.join(SUM_NAMES)}; }};",
         f"constexpr double MAX_MAGNITUDE = {MAX_MAGNITUDE};",
-        f"constexpr int LOG_TABLE_SIZE = {len(measures.LOGARITHMS)}, LOG_DIVISOR = {measures.LOG_DIVISOR};",
-        _as_cuda(measures.entropy_term),
-        _as_cuda(measures.clustering_term),
-        _as_cuda(measures.log_of_ratio),
+        f"constexpr int LOG_TABLE_SIZE = {formulas.LOG_TABLE_SIZE}, LOG_DIVISOR = {formulas.LOG_DIVISOR};",
+        _as_cuda(formulas.entropy_term),
+        _as_cuda(formulas.clustering_term),
+        _as_cuda(formulas.log_of_ratio),
     ]
     files = [FOLDER / "common.cuh", *sorted(FOLDER.glob("*.cu"))]
     texts = [f'#line 1 "{file.name}"\n{file.read_text(encoding="utf-8")}' for file in files]
@@ -65,6 +65,7 @@ class _Expression(NDArrayOperatorsMixin):
 
 def _as_cuda(formula: Callable[..., Array]) -> str:
     """Write a Python function as a CUDA function of the same name, so that its formula exists only once."""
+    formula = unwrap(formula)  # from Numba
     names = signature(formula).parameters
     parameters = ", ".join(f"double {name}" for name in names)
     result = formula(*map(_Expression, names))

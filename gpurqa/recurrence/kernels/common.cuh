@@ -3,7 +3,7 @@
 // A plot is kept as bits, in tiles of 32 x 32 cells with a word for each row. With tiles = ceil(width / 32) for the
 // whole batch, word w of row i of series b is bits[((b * tiles + i / 32) * tiles + w) * 32 + i % 32]. Threads on
 // successive rows therefore read successive addresses. Only the tiles that touch a series' own n x n cells are
-// written, and within them the cells past n are 0. A series of size 0 is skipped by every kernel.
+// written, and within them the cells past n are 0.
 
 using i64 = long long;
 using u32 = unsigned int;
@@ -24,9 +24,9 @@ __device__ inline i64 add(i64* total, i64 amount) {
 // The lowest `count` bits, for any count.
 __device__ inline u32 low_bits(int count) { return __funnelshift_lc(ALL, 0, max(count, 0)); }
 
-// The bits of word w that stand for the cells from `first` up to, but without, `end`.
-__device__ inline u32 cells_between(int first, int end, int w) {
-    return low_bits(end - 32 * w) & ~low_bits(first - 32 * w);
+// The bits of word w of row i that lie in the Theiler band.
+__device__ inline u32 band(int i, int w, int theiler) {
+    return low_bits(i + theiler - 32 * w) & ~low_bits(i - theiler + 1 - 32 * w);
 }
 
 // Clear the lowest set bit, and return its place.

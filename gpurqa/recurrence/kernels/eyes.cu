@@ -124,10 +124,10 @@ struct Eyes {
     }
 
     // The size of the eye that has `rank` others before it, by bisection. It is known to be at most `high`.
-    __device__ u32 size_at(int rank, u32 high) const {
+    __device__ u32 size_at(i64 rank, u32 high) const {
         for (u32 low = 1; low < high;) {
             const u32 middle = low + (high - low) / 2;
-            if (sum([=](u32 size) { return (int)(size <= middle); }) > rank) high = middle;
+            if (sum([=](u32 size) { return (u32)(size <= middle); }) > rank) high = middle;
             else low = middle + 1;
         }
         return high;
@@ -141,7 +141,7 @@ add_up_eyes(int count, const i64* series_firsts, const i64* root_counts, const u
     const u32 series = warp_in_grid();
     if (series >= count || !root_counts[series]) return;
     const Eyes eyes{roots + series_firsts[series], cells, (int)root_counts[series]};
-    const int number = eyes.sum([](u32) { return 1; });
+    const i64 number = eyes.sum([](u32) { return 1u; });  // at most n * n / 2 <= 2^31
     const i64 total = eyes.sum([](u32 size) { return (i64)size; });
     // At least half of the eyes are as large as the upper middle one, so it is at most twice the mean.
     const u32 upper = eyes.size_at(number / 2, min(total, 2 * total / number));

@@ -36,18 +36,34 @@ struct Vectors {
     const float* scaled;
     int m, tau;
     double eps;
+
+    __device__ Vectors(const Strip& s, const double* samples, const float* rounded, const double* thresholds, int m,
+                       int tau)
+        : m(m), tau(tau), eps(thresholds[s.series]) {
+        const i64 first = (i64)s.series * (s.width + (m - 1) * tau);
+        exact = samples + first;
+        scaled = rounded + first;
+    }
 };
+
+// How near to the threshold a total of this row must be, to be in doubt.
+__device__ inline float margin_of(const Vectors& v, int row) {
+    float reach = v.m + 4;
+#pragma unroll 1
+    for (int k = 0; k < v.m; k++) reach += fabsf(v.scaled[row + k * v.tau]);
+    return reach * 0x1p-20f;
+}
 
 // Word w of this thread's row. `stage` is the warp's 32 floats of shared memory.
 //
 // A cell's excess over 1 - margin is negative if it is surely black, and at most 2 * margin if it is in doubt.
 template <Norm norm>
-__device__ inline u32 plot_word(const Strip& s, const Vectors& v, int w, float margin, float* stage) {
+__device__ inline u32 plot_word(const Vectors& v, int n, int row, int w, float margin, float* stage) {
     float totals[32];
 #pragma unroll
     for (int c = 0; c < 32; c++) totals[c] = norm == MAXIMUM ? 0 : margin - 1;
-    const float* own = v.scaled + min(s.row, s.n - 1);
-    const float* column = v.scaled + min(32 * w + lane(), s.n - 1);
+    const float* own = v.scaled + min(row, n - 1);
+    const float* column = v.scaled + min(32 * w + lane(), n - 1);
     int terms_left = v.m;
 #pragma unroll 1
     do {
@@ -70,7 +86,7 @@ __device__ inline u32 plot_word(const Strip& s, const Vectors& v, int w, float m
         least = min(least, excesses[c]);
     }
 
-    const u32 inside = s.row < s.n ? low_bits(s.n - 32 * w) : 0, max_doubtful = __float_as_uint(2 * margin);
+    const u32 inside = row < n ? low_bits(n - 32 * w) : 0, max_doubtful = __float_as_uint(2 * margin);
     u32 doubtful = margin < 0.25f ? 0 : ALL;
     if (least <= max_doubtful) {
 #pragma unroll
@@ -79,7 +95,7 @@ __device__ inline u32 plot_word(const Strip& s, const Vectors& v, int w, float m
     word &= inside & ~doubtful;
     for (doubtful &= inside; doubtful;) {
         const int c = pop_lowest(doubtful);
-        word |= (u32)recurs<norm>(v.exact + s.row, v.exact + 32 * w + c, v.m, v.tau, v.eps) << c;
+        word |= (u32)recurs<norm>(v.exact + row, v.exact + 32 * w + c, v.m, v.tau, v.eps) << c;
     }
     return word;
 }
@@ -87,16 +103,13 @@ __device__ inline u32 plot_word(const Strip& s, const Vectors& v, int w, float m
 // A strip's tiles go from the diagonal to half-way round the plot, and are dealt out among `slices` warps.
 template <Norm norm>
 __device__ inline void plot_tiles(const Strip& s, const Vectors& v, int slice, int slices, float* stage, u32* bits) {
-    float reach = v.m + 4;
-#pragma unroll 1
-    for (int k = 0; k < v.m; k++) reach += fabsf(v.scaled[min(s.row, s.n - 1) + k * v.tau]);
-    const float margin = reach * 0x1p-20f;
+    const float margin = margin_of(v, min(s.row, s.n - 1));
 
     // Exactly half-way round, two strips would meet at one pair of tiles. The earlier strip takes it.
     const int tiles = (s.words + 1) / 2 + (s.words % 2 == 0 && 2 * s.strip < s.words);
     for (int offset = slice; offset < tiles; offset += slices) {
         const int w = s.strip + offset - (s.strip + offset < s.words ? 0 : s.words);
-        const u32 word = plot_word<norm>(s, v, w, margin, stage);
+        const u32 word = plot_word<norm>(v, s.n, s.row, w, margin, stage);
         s.row_of(bits, s.row)[w] = word;
         if (offset) s.row_of(bits, 32 * w + lane())[s.strip] = warp_transpose(word);
     }
@@ -108,8 +121,7 @@ plot_bits(const i64* sizes, int count, int width, const double* __restrict__ sam
     __align__(16) __shared__ float stages[WARPS][32];
     const Strip s(warp_in_grid() / slices, sizes, count, width);
     if (s.idle()) return;
-    const i64 first = (i64)s.series * (width + (m - 1) * tau);
-    const Vectors vectors{samples + first, scaled + first, m, tau, eps[s.series]};
+    const Vectors vectors(s, samples, scaled, eps, m, tau);
     const int slice = warp_in_grid() % slices;
     float* stage = stages[warp_in_block()];
     if (norm == EUCLIDEAN) plot_tiles<EUCLIDEAN>(s, vectors, slice, slices, stage, bits);

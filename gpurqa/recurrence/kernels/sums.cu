@@ -1,18 +1,18 @@
-// Adds up the tallies into each series' Sums, as `add_up` in measures.py does on the host. The functions
+// Adds up the tallies into each series' Sums, as `add_up` in formulas.py does on the host. The functions
 // entropy_term, clustering_term and log_of_ratio are that file's.
 //
 // The thread for row i takes node i, and the lines of length i + 1. A block is WARPS strips.
 
 // The number of lines of this thread's length, or 0 if they are too short to count.
-__device__ inline int lines_at(const Strip& s, const i64* histograms, int shortest) {
+__device__ inline i64 lines_at(const Strip& s, const i64* histograms, int shortest) {
     return s.row < s.n && s.row + 1 >= shortest ? s.tallies(histograms)[s.row + 1] : 0;
 }
 
-__device__ inline void add_lines(const Strip& s, int lines, i64* number, i64* cells, i64* longest) {
-    const u32 lanes_with_lines = __ballot_sync(ALL, lines);
+__device__ inline void add_lines(const Strip& s, i64 lines, i64* number, i64* cells, i64* longest) {
+    const u32 lanes_with_lines = __ballot_sync(ALL, lines > 0);
     if (!lanes_with_lines) return;
     add_over_warp(number, lines);
-    add_over_warp(cells, (i64)lines * (s.row + 1));
+    add_over_warp(cells, lines * (s.row + 1));
     if (lanes_with_lines >> lane() == 1) atomicMax(longest, (i64)s.row + 1);
 }
 
@@ -32,21 +32,24 @@ add_up_lines(const i64* sizes, int count, int width, int lmin, int vmin,
     add_over_warp(&out.squared_degrees, (i64)degree * degree);
 }
 
-__device__ inline double logarithm(int count, const double* table) {
-    if (count < LOG_TABLE_SIZE) return table[count];
-    return table[count / LOG_DIVISOR] + log_of_ratio(count, count / LOG_DIVISOR);
+__device__ inline double logarithm(i64 count, const double* table) {
+    i64 quotient = count, divisor = 1;
+    int divisions = 0;
+    for (; quotient >= LOG_TABLE_SIZE; quotient /= LOG_DIVISOR, divisor *= LOG_DIVISOR) divisions++;
+    return divisions ? table[quotient] + log_of_ratio(count, quotient * divisor, divisions) : table[count];
 }
 
 // This follows add_up_lines, since an entropy's terms need the number of lines.
 extern "C" __global__ void __launch_bounds__(THREADS)
-add_up_terms(const i64* sizes, int count, int width, int lmin, const i64* diagonals, const i64* gaps,
-             const i64* degrees, const i64* walk_steps, const double* logarithms, Sums* sums) {
+add_up_terms(const i64* sizes, int count, int width, int lmin, int wants_walks, const i64* diagonals,
+             const i64* gaps, const i64* degrees, const i64* walk_steps, const double* logarithms, Sums* sums) {
     const Strip s(warp_in_grid(), sizes, count, width);
     if (s.idle()) return;
     Sums& out = sums[s.series];
-    const auto term = [&](int lines, i64 total) { return (i64)entropy_term(lines, logarithm(lines, logarithms), total); };
+    const auto term = [&](i64 lines, i64 total) { return (i64)entropy_term(lines, logarithm(lines, logarithms), total); };
     add_over_warp(&out.diagonal_terms, term(lines_at(s, diagonals, lmin), out.diagonals));
     add_over_warp(&out.gap_terms, term(lines_at(s, gaps, 1), out.gaps));
+    if (!wants_walks) return;
 
     // A node's closed walks are the sum of the steps up to it: those of the earlier strips, and of this one.
     const i64* steps = s.tallies(walk_steps);
