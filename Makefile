@@ -4,7 +4,7 @@ BIN := .venv/bin
 # An older wheel is better than a newer release that needs a compiler, as several do on Macs.
 INSTALL := install --quiet --prefer-binary
 
-.PHONY: install demo test test-browser test-cuda test-newest lint bench bench-host
+.PHONY: install demo test test-browser test-cuda test-newest lint bench bench-series bench-host
 
 install: .venv/.base
 
@@ -33,9 +33,12 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# AccRQA builds from source, so this target alone needs a C++ compiler.
+# AccRQA builds from source, so these two targets alone need a C++ compiler.
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-series: .venv/.bench
+	$(BIN)/python -m benchmarks.series $(ARGS)
 
 # What the CUDA path asks of a GPU and of the host, counted in the simulator.
 bench-host: .venv/cuda/.installed

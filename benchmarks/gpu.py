@@ -34,9 +34,10 @@ class Part(NamedTuple):
 PARTS = {
     "machine": Part(parts.machine, 20),
     "kernel-tests": Part(parts.kernel_tests, 70),
-    "quantify": Part(parts.quantify, 70),
-    "kernels": Part(parts.kernel_times, 20),
-    "extract": Part(parts.extract, 70),
+    "quantify": Part(parts.quantify, 60),
+    "long-series": Part(parts.long_series, 30),
+    "kernels": Part(parts.kernel_times, 10),
+    "extract": Part(parts.extract, 60),
     "frames": Part(parts.frames, 30),
     "auto": Part(parts.auto, 60),
     "feature-tests": Part(parts.feature_tests, 50),

@@ -11,14 +11,18 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.systems import SYSTEMS
 from tests.cuda import simulator
 
 LENGTH = 500
 COUNTED_SERIES, TIMED_SERIES, CPU_SERIES, OBJECTS = 200, 100_000, 5_000, 2_000
+STREAMED_LENGTH = 8_300
+"""Just long enough that no plot is kept."""
 ROUNDS = 3
 """The checkouts take turns, so that a busy spell on the machine does not fall on only one."""
 
@@ -26,6 +30,9 @@ TARGETS = {
     "launches in a batch": "30",
     "blocking reads in a batch": "2",
     "PTX warp instructions a series": "250,000",
+    "launches for the lines of a million points": "30",
+    "blocking reads for those": "2",
+    "PTX warp instructions for 1,024 cells of long lines": "",
     "host µs a series, from a list": "1.2",
     "% of bytes uploaded beside kernels": "all chunks but the first",
     "µs a series on cpu, one thread": "no more",
@@ -91,6 +98,15 @@ def counted(call: Callable[[], object], repeats: int = 1) -> simulator.Counts:
     return min(runs, key=lambda counts: counts.host_seconds)
 
 
+_roessler = cache(SYSTEMS["Rössler"].series)
+
+
+def lines_of(length: int) -> None:
+    import gpurqa
+
+    gpurqa.quantify(_roessler(length), measures="lines", backend="cuda", **SYSTEMS["Rössler"].options)
+
+
 def count_and_time_objects(series: list[np.ndarray], images: list[bytes]) -> dict[str, float]:
     import gpurqa
     from gpurqa._core.backends import Backends
@@ -100,6 +116,7 @@ def count_and_time_objects(series: list[np.ndarray], images: list[bytes]) -> dic
     from gpurqa.sources.decode import decode
 
     batch = counted(lambda: gpurqa.quantify(series[:COUNTED_SERIES], backend="cuda"))
+    long = counted(lambda: lines_of(STREAMED_LENGTH))
     shapes = []
     for image in images:
         with suppress(gpurqa.GpurqaError):
@@ -110,6 +127,7 @@ def count_and_time_objects(series: list[np.ndarray], images: list[bytes]) -> dic
         "launches in a batch": batch.launches,
         "blocking reads in a batch": batch.blocking_reads,
         "PTX warp instructions a series": batch.instructions // COUNTED_SERIES,
+        "PTX warp instructions for 1,024 cells of long lines": 1024 * long.instructions // STREAMED_LENGTH**2,
         "host µs an object for the cuCIM route": 1e6 * on_gpu.host_seconds / len(shapes),
         "µs an object for `standard` on cpu": 1e6 * on_cpu.host_seconds / len(shapes),
     }
@@ -122,7 +140,10 @@ def time_series(series: list[np.ndarray], _images: list[bytes]) -> dict[str, flo
     series = [one.copy() for one in series]  # A few arrays repeated would all sit in the processor's cache.
     on_gpu = counted(lambda: gpurqa.quantify(series, backend="cuda"), repeats=5)
     on_cpu = counted(lambda: gpurqa.quantify(series[:CPU_SERIES], backend="cpu"), repeats=2)
+    million = counted(lambda: lines_of(1_000_000))
     return {
+        "launches for the lines of a million points": million.launches,
+        "blocking reads for those": million.blocking_reads,
         "host µs a series, from a list": 1e6 * on_gpu.host_seconds / len(series),
         "% of bytes uploaded beside kernels": 100 * on_gpu.overlapped_bytes // on_gpu.uploaded_bytes,
         "µs a series on cpu, one thread": 1e6 * on_cpu.host_seconds / CPU_SERIES,

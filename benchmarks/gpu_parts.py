@@ -24,6 +24,7 @@ from benchmarks.common import (
     print_heading,
     print_row,
 )
+from benchmarks.systems import SYSTEMS
 from gpurqa._core import gpu
 from gpurqa._core.backends import Backends
 from gpurqa._core.threads import one_thread
@@ -48,6 +49,9 @@ H100_TARGETS = {"a list": 500_000, "a matrix": 500_000, "CuPy": 1_000_000}
 """Series a second on one H100, by where the series are."""
 CPU_SHARE = 10
 """`cpu` checks and times one in so many series."""
+LONG_LENGTHS = {"Rössler": [10_000, 100_000, 1_000_000], "logistic map": [20_000, 100_000]}
+MAX_CPU_LENGTH = 200_000
+"""What one core counts in a few seconds."""
 
 SANITIZER_CASE = """
 import numpy as np, gpurqa
@@ -57,6 +61,10 @@ for options in {}, {"norm": "maximum", "theiler": 5, "rate": 0.2}, {"norm": "man
     found, expected = (gpurqa.quantify(series, backend=backend, **options) for backend in ("cuda", "numpy"))
     np.testing.assert_array_equal(found, expected)
 gpurqa.recurrence_plot(series, backend="cuda")
+from gpurqa.recurrence import cuda
+cuda._MAX_SMALL_WIDTH = 0  # so that these are streamed, as long series are
+found, expected = (gpurqa.quantify(series, measures="lines", backend=name) for name in ("cuda", "numpy"))
+np.testing.assert_array_equal(found, expected)
 print("The small case gives numpy's values.")
 """
 WITHOUT_POOL = "from gpurqa._core import gpu; gpu.load().cuda.set_allocator(None)"
@@ -93,6 +101,25 @@ def quantify(tiny: bool) -> None:
         time_quantify(f"outlines, N ≈ {length:,}", outlines(length, count, tiny), targets)
     noise = np.random.default_rng(0).normal(size=(2 if tiny else 5_000, 500))
     time_quantify("white noise, N = 500", list(noise), {})
+
+
+def long_series(tiny: bool) -> None:
+    """Time the 8 line measures of one series, which keep no plot.
+
+    One that would take `cpu` too long is checked only for being near the one before it.
+    """
+    print_heading("Line measures", "Series", "N", f"cpu, {cores()} cores (s)", "cuda (s)")
+    for name, lengths in ({"Rössler": [200]} if tiny else LONG_LENGTHS).items():
+        system = SYSTEMS[name]
+        for length in lengths:
+            call = partial(gpurqa.quantify, system.series(length), measures="lines", **system.options)
+            found, cpu_seconds = call(backend="cuda"), ""
+            if length <= MAX_CPU_LENGTH * cores() ** 0.5:
+                expected = call(backend="cpu")
+                np.testing.assert_array_equal(found, expected)
+                cpu_seconds = f"{best_time(partial(call, backend='cpu'), 1):.3f}"
+            np.testing.assert_allclose(found[["rr", "det"]], expected[["rr", "det"]], rtol=0.1)
+            print_row(name, f"{length:,}", cpu_seconds, f"{best_time(partial(call, backend='cuda'), 1):.3f}")
 
 
 def outlines(length: int, count: int, tiny: bool) -> list[np.ndarray]:

@@ -21,7 +21,11 @@ _TWO = np.array([2], np.intc)
 def accrqa_measures(series: np.ndarray, m: int = 6, tau: int = 6, eps: float = 3.0) -> dict[str, float]:
     """AccRQA's eight measures of a closed series. Its `rr` and vertical lines count the main diagonal."""
     x = np.resize(series, len(series) + (m - 1) * tau)
-    x = (x - x.mean()) / (x.std(ddof=1) or 1)
+    return accrqa_lines((x - x.mean()) / (x.std(ddof=1) or 1), m, tau, eps)
+
+
+def accrqa_lines(x: np.ndarray, m: int, tau: int, eps: float) -> dict[str, float]:
+    """The same of an open series, in its own units."""
     arguments = (x, np.array([tau], np.intc), np.array([m], np.intc), _TWO, np.array([eps]), _EUCLIDEAN)
     det, l_mean, l_max, entr, rr = accrqa.DET(*arguments, True, _CPU, False).ravel()
     lam, tt, v_max, *_ = accrqa.LAM(*arguments, True, _CPU, False).ravel()

@@ -1,6 +1,7 @@
 """gpurqa beside its peers and its floors, on one core in one run: `python -m benchmarks.speed`.
 
-Needs the extra `bench` and the real images. Results are checked before they are timed.
+Needs the extra `bench` and the real images. Results are checked before they are timed. `benchmarks.series`
+has `quantify` beside AccRQA.
 """
 
 import platform
@@ -18,34 +19,6 @@ from benchmarks import common, peers
 from benchmarks.common import best_time, command, print_heading, print_row, run_python
 from gpurqa.outline.segment import find_shape
 from gpurqa.sources.decode import decode
-
-BATCHES = {150: 4000, 500: 1000, 1500: 120, 4000: 24}
-
-
-def against_accrqa(name: str, series: list[np.ndarray]) -> None:
-    checked = series[:3]
-    ours = gpurqa.quantify(checked, backend="cpu")
-    pd.testing.assert_frame_equal(ours, gpurqa.quantify(checked, backend="numpy"), check_exact=True)
-    theirs = pd.DataFrame(map(peers.accrqa_measures, checked)).drop(columns="l_max")
-    with_diagonal = gpurqa.quantify(checked, theiler=0, backend="cpu")
-    np.testing.assert_allclose(with_diagonal[theirs.columns], theirs, rtol=1e-4)
-
-    own = best_time(lambda: gpurqa.quantify(series, backend="cpu"), 5) / len(series)
-    peer = best_time(lambda: [peers.accrqa_measures(one) for one in series], 2) / len(series)
-    length = np.mean([len(one) for one in series])
-    print_row(
-        name, f"{length:,.0f}", len(series), f"{own * 1e6:,.1f}", f"{peer * 1e6:,.0f}", f"{peer / own:.1f}×"
-    )
-
-
-def quantify() -> None:
-    print_heading(
-        "quantify", "Series", "Mean N", "Batch", "gpurqa, 17 measures (µs)", "AccRQA, 8 (µs)", "Ratio"
-    )
-    for n, count in BATCHES.items():
-        against_accrqa("real outlines", common.outlines_near(n, count))
-    for n, count in BATCHES.items():
-        against_accrqa("white noise", list(np.random.default_rng(n).normal(size=(count // 4, n))))
 
 
 def growth() -> None:
@@ -130,7 +103,6 @@ def main() -> None:
     print(f"gpurqa {gpurqa.__version__}, Python {platform.python_version()}, {platform.machine()}, one core")
     with tempfile.TemporaryDirectory() as scratch:
         parts = {
-            "quantify": quantify,
             "growth": growth,
             "extract": lambda: extract(folder / "ndsb.zip", Path(scratch)),
             "commands": lambda: single_commands(folder / "ndsb.zip", Path(scratch)),
