@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from gpurqa._core.arrays import Bytes, Pixels
+from gpurqa._core.arrays import Bytes, Flags, Pixels
 from gpurqa.outline.image_stats import MIN_INK, median
 from gpurqa.outline.pieces import Box
 
@@ -41,7 +41,7 @@ def above_band(grey: Bytes, tolerance: int) -> int:
     if median(np.abs(grey[0].astype(np.int16) - tone)) <= tolerance:
         return height
     difference = cv2.absdiff(grey, np.full_like(grey, tone))
-    share = np.count_nonzero(difference <= tolerance, axis=1) / width
+    share = _row_counts(difference <= tolerance) / width
     edges = 1 + np.flatnonzero((share[:-1] < _PICTURE_ROW) & (share[1:] > _PAPER_ROW))
     for edge in edges[:_MAX_EDGES].tolist():
         if share[edge:].mean() > _WHOLE_BAND and share[:edge].mean() < _WHOLE_PICTURE:
@@ -60,7 +60,7 @@ def above_scale(grey: Bytes, background: int, overlay_mask: Bytes, scale: Box, b
     start = max(top - 2 * max(_USUAL_FOOTER, scale.height), 0)
     depth = cv2.absdiff(grey[start:], np.full_like(grey[start:], background))
     depth[overlay_mask[start:] > 0] = 0
-    held = np.count_nonzero((depth > _HELD) & (cv2.blur(depth, (3, 3)) > _HELD_BLURRED), axis=1)
+    held = _row_counts((depth > _HELD) & (cv2.blur(depth, (3, 3)) > _HELD_BLURRED))
     if held[top - start :].any():
         return height
     used = np.flatnonzero(held)
@@ -76,6 +76,10 @@ def above_scale(grey: Bytes, background: int, overlay_mask: Bytes, scale: Box, b
         if abs(usual - end - margin) > _CENTRING:
             return end
     return usual
+
+
+def _row_counts(marked: Flags) -> Pixels:
+    return cv2.reduce(marked.view(np.uint8), 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
 
 
 def above_data_bar(grey: Pixels) -> int:

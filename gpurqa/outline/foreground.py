@@ -9,9 +9,10 @@ from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa.outline.blanks import is_empty
 from gpurqa.outline.crowds import refuse_crowd, refuse_heap
 from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
-from gpurqa.outline.noisy import SUBLEVELS, Relief, leading_side, noisy_foreground, relief
+from gpurqa.outline.noisy import noisy_foreground
 from gpurqa.outline.plain import is_plain, plain_foreground
 from gpurqa.outline.pose import pose_of
+from gpurqa.outline.relief import SUBLEVELS, Relief, relief
 from gpurqa.outline.repairs import bridged, count_pieces, seal_pockets
 from gpurqa.outline.rim import rim_foreground
 from gpurqa.outline.trace import Traced, trace
@@ -72,7 +73,7 @@ def _on_uneven_background(grey: Bytes, colour: Bytes | None, stats: ImageStats, 
     found = relief(grey)
     pure = _background_behind(grey, stats, found)
     if pure is None and not is_plain(stats) and _is_mottled_crop(grey, found.sigma):
-        inside = rim_foreground(grey if colour is None else colour, side or leading_side(found))
+        inside = rim_foreground(grey if colour is None else colour, side or found.leading_side)
         if inside is not None:
             return inside
     if found.sigma > _MIN_BUSY:
@@ -138,4 +139,4 @@ def _is_mottled_crop(grey: Bytes, sigma: float) -> bool:
 
 
 def _clarity(found: Relief) -> float:
-    return max(int(found.brighter.max()), int(found.darker.max())) / found.sigma
+    return found.peak / found.sigma

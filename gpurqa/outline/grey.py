@@ -112,7 +112,7 @@ def as_picture(image: Pixels, bit_depth: int | None = None) -> Picture:
         if not _is_keyed(grey, white, opacity):
             return Picture(_flatten(grey, white, opacity), white, gain, None, black, _cut_out(opacity))
     colour: Pixels | None = None
-    if levels.ndim == 3 and cv2.norm(levels, cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), cv2.NORM_INF):
+    if levels.ndim == 3 and _has_colour(levels, grey):
         colour = levels if white == 255 else cv2.convertScaleAbs(levels, alpha=255 / white)
     return Picture(grey, white, gain, colour, black)
 
@@ -133,6 +133,15 @@ def eight_bit(picture: Picture) -> NDArray[np.uint8]:
     offset = (255 - (high - low) * gain) * (low / room if room else 0) - low * gain
     reduced: Pixels = cv2.addWeighted(grey, gain, grey, 0, offset, dtype=cv2.CV_8U)
     return reduced
+
+
+def _has_colour(rgb: Pixels, grey: Pixels) -> bool:
+    """Tell whether any pixel is not grey. The middle row usually settles that."""
+    middle = slice(len(grey) // 2, len(grey) // 2 + 1)
+    return any(
+        cv2.norm(rgb[rows], cv2.cvtColor(grey[rows], cv2.COLOR_GRAY2RGB), cv2.NORM_INF)
+        for rows in (middle, slice(None))
+    )
 
 
 def _own(image: Pixels) -> Pixels:

@@ -1,5 +1,6 @@
 """One quick look at an image, which decides how it is segmented."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa._core.jit import inner, jit
+from gpurqa.outline.filters import NEXT, REPEATED, framed
 
 MIN_BAR = 7  # pixels in the shortest scale bar
 MIN_UPRIGHT = 16  # and in the shortest upright one, which must not be a letter
@@ -18,6 +20,9 @@ _EDGE = 0.4  # its edge's step, and that edge's distance from the background
 _INKED = 0.7  # its core's distance from the background
 _CLEAR = 0.1  # the most that the rows beside it differ
 _EVEN = 6  # its step is this many times what its tone varies by
+_LEVEL_RUN, _UPRIGHT_RUN = np.int64(MIN_BAR), np.int64(MIN_UPRIGHT - 4)  # its pixels, between any ticks
+_MARGIN = np.int64(3)  # lines on either side that a stroke is judged by
+_BLOCK = 512  # pixels that are ruled out at a time
 
 
 class ImageStats(NamedTuple):
@@ -38,10 +43,7 @@ class ImageStats(NamedTuple):
 
 def image_stats(grey: Bytes) -> ImageStats:
     """Describe an 8-bit image."""
-    background, noise, grain, low, high, two_valued, ruled, upright = _image_stats(grey)
-    if upright and not ruled:
-        *_, ruled, _ = _image_stats(grey.T.copy())
-    return ImageStats(background, noise, grain, low, high, two_valued, ruled)
+    return ImageStats(*_image_stats(grey))
 
 
 def border(image: Pixels) -> Pixels:
@@ -67,14 +69,13 @@ def _ranked(counts: NDArray[np.int32], row: np.int64, rank: int) -> int:
 
 
 @jit
-def _image_stats(grey: Bytes) -> tuple[float, float, float, int, int, bool, bool, bool]:
+def _image_stats(grey: Bytes) -> tuple[float, float, float, int, int, bool, bool]:
     height, width = grey.shape
     values, steps = np.int64(0), np.int64(1)
     counts = np.empty((2, 256), np.int32)
     for level in range(256):
         counts[values, level] = counts[steps, level] = 0
     n = n_steps = 0
-    low = high = grey[0, 0]
     for y in range(height):
         is_edge = y == 0 or y == height - 1
         for x in range(0, width, 1 if is_edge or width == 1 else width - 1):
@@ -88,9 +89,6 @@ def _image_stats(grey: Bytes) -> tuple[float, float, float, int, int, bool, bool
             if y > 0 and (x == 0 or x == width - 1):
                 counts[steps, abs(value - np.int64(grey[y - 1, x]))] += 1
                 n_steps += 1
-        for x in range(width):
-            low = grey[y, x] if grey[y, x] < low else low
-            high = grey[y, x] if grey[y, x] > high else high
     background = (_ranked(counts, values, (n - 1) // 2) + _ranked(counts, values, n // 2)) / 2
 
     # Steps between neighbours show noise that is clipped at black or white. The spread shows shading.
@@ -102,50 +100,74 @@ def _image_stats(grey: Bytes) -> tuple[float, float, float, int, int, bool, bool
     noise = _ranked(counts, steps, n // 2) / MEDIAN_DEVIATION
     noise = grain if grain > noise else noise
 
-    two_valued = True
-    for y in range(height):
-        for x in range(width):
-            two_valued &= (grey[y, x] == low) | (grey[y, x] == high)
-        if not two_valued:
-            break
+    flat = grey.reshape(grey.size)
+    low = high = flat[0]
+    for i in range(len(flat)):
+        low, high = min(low, flat[i]), max(high, flat[i])
+    others = np.uint8(0)
+    for i in range(len(flat)):
+        others = np.uint8(others | ((flat[i] != low) & (flat[i] != high)))
 
-    # A ruled stroke: a row of pixels that all step sharply from the row above, and to the same tone.
-    contrast = background - low if background - low > high - background else high - background
-    jump = np.int16(_EDGE * contrast if _EDGE * contrast > MIN_INK else MIN_INK)
-    ruled = False
-    for y in range(height - 1):
-        sharp = np.int32(0)
-        for x in range(width):
-            step = np.int16(np.int16(grey[y + 1, x]) - np.int16(grey[y, x]))
-            sharp = np.int32(sharp + ((step >= jump) | (step <= np.int16(-jump))))
-        if sharp >= MIN_BAR:
-            length, tone, rise = 0, np.int64(0), np.int64(0)
-            for x in range(width):
-                here = np.int64(grey[y + 1, x])
-                climb = here - np.int64(grey[y, x])
-                core = grey[y + 2 if y + 2 < height else y + 1, x]  # an anti-aliased bar is paler at its edge
-                inked = (abs(here - background) >= _INKED * contrast) | (
-                    abs(core - background) >= _INKED * contrast
-                )
-                above, higher = grey[y - 1 if y else 0, x], grey[y - 2 if y > 1 else 0, x]
-                clear = (
-                    abs(np.int64(above) - np.int64(higher)) < _CLEAR * contrast
-                )  # a glassy wall has a halo
-                if (abs(climb) < jump) | (abs(here - background) < _EDGE * contrast) | (not (inked & clear)):
-                    length = 0
-                elif (length > 0) & (abs(here - tone) + abs(climb - rise) <= abs(rise) / _EVEN):
-                    length += 1
-                    ruled |= length >= MIN_BAR
-                else:
-                    length, tone, rise = 1, here, climb
+    canvas, contrast = framed(grey, _MARGIN, REPEATED), max(background - low, high - background)
+    down = np.int64(canvas.shape[1])
+    ruled = _has_stroke(canvas, NEXT, down, _LEVEL_RUN, background, contrast) or _has_stroke(
+        canvas, down, NEXT, _UPRIGHT_RUN, background, contrast
+    )
+    return background, noise, grain, int(low), int(high), not others, ruled
 
-    # Any upright stroke crosses four of every fourth row. It is then looked for in the transposed image.
-    upright = False
-    for y in range(0, height - MIN_UPRIGHT + 4, 4):
-        for x in range(width - 1):
-            least, most = np.int16(255), np.int16(-255)
-            for row in range(0, MIN_UPRIGHT, 4):
-                step = np.int16(np.int16(grey[y + row, x + 1]) - np.int16(grey[y + row, x]))
-                least, most = step if step < least else least, step if step > most else most
-            upright |= bool((least >= jump) | (most <= np.int16(-jump)))
-    return background, noise, grain, int(low), int(high), two_valued, ruled, upright
+
+@inner
+def _has_stroke(
+    canvas: Bytes, along: np.int64, across: np.int64, run: np.int64, background: float, contrast: float
+) -> bool:
+    """Look for a run of pixels that all step sharply from the line before them, and to the same tone."""
+    flat, jump = canvas.reshape(canvas.size), np.uint8(max(_EDGE * contrast, MIN_INK))
+    clear = np.uint8(math.ceil(_CLEAR * contrast))
+    below_edge, above_edge = _beyond(background, _EDGE * contrast)
+    below_core, above_core = _beyond(background, _INKED * contrast)
+    higher, before, last = flat[: len(flat) - 4 * across], flat[across:], flat[2 * across :]
+    here, core = flat[3 * across :], flat[4 * across :]  # an anti-aliased bar is paler at its edge
+    is_edge = np.empty(len(higher), np.uint8)
+    for i in range(len(is_edge)):
+        darkest, brightest = min(here[i], core[i]), max(here[i], core[i])
+        is_edge[i] = (
+            (_difference(here[i], last[i]) >= jump)
+            & (_difference(before[i], higher[i]) < clear)  # a glassy wall has a halo
+            & ((here[i] < below_edge) | (here[i] > above_edge))
+            & ((darkest < below_core) | (brightest > above_core))
+        )
+
+    # Few images have such pixels at the start, the middle and the end of a run, which is quick to see.
+    second, middle, end = is_edge[along:], is_edge[run // 2 * along :], is_edge[(run - 1) * along :]
+    for block in range(0, len(end), _BLOCK):
+        count, found = min(_BLOCK, len(end) - block), np.uint8(0)
+        for offset in range(count):
+            i = np.uint64(block + offset)
+            found = np.uint8(found | (is_edge[i] & second[i] & middle[i] & end[i]))
+        for start in range(block, block + (count if found else 0)):
+            if is_edge[start] and _is_even(is_edge[start:], here[start:], last[start:], along, run):
+                return True
+    return False
+
+
+@inner
+def _is_even(is_edge: Bytes, here: Bytes, last: Bytes, along: np.int64, run: np.int64) -> bool:
+    """Tell whether an edge goes on for a whole run, with about the tone and the step of its first pixel."""
+    tone, rise = np.int64(here[0]), np.int64(here[0]) - np.int64(last[0])
+    for at in range(along, run * along, along):
+        climb = np.int64(here[at]) - np.int64(last[at])
+        if not is_edge[at] or abs(np.int64(here[at]) - tone) + abs(climb - rise) > abs(rise) / _EVEN:
+            return False
+    return True
+
+
+@inner
+def _beyond(background: float, distance: float) -> tuple[np.uint8, np.uint8]:
+    """Give the tones below and above which a pixel is at least so far from the background."""
+    below, above = math.floor(background - distance) + 1, math.ceil(background + distance) - 1
+    return np.uint8(min(max(below, 0), 255)), np.uint8(min(max(above, 0), 255))
+
+
+@inner
+def _difference(one: np.uint8, other: np.uint8) -> np.uint8:
+    return np.uint8(max(one, other) - min(one, other))

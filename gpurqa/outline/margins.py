@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Pixels
 from gpurqa._core.jit import inner, jit
-from gpurqa.outline.pieces import Box
+from gpurqa.outline.pieces import BOTTOM, LEFT, RIGHT, TOP, Box
 
 _Edges = NDArray[np.int64]
 """The four numbers of a `Box`. A side's own number is its place among them."""
-_LEFT, _TOP, _RIGHT, _BOTTOM = range(4)
 
 _MIN_SIDE = 24  # pixels: a smaller rectangle is an object
 _PARTS = 4  # each side of a picture is looked at in so many parts
@@ -38,16 +37,16 @@ def within_margins(grey: Pixels, white: int) -> Box:
 @jit
 def _within_margins(grey: Pixels, white: int) -> tuple[int, int, int, int]:
     box, inside = np.zeros(4, np.int64), np.zeros(4, np.int64)
-    box[_BOTTOM], box[_RIGHT] = grey.shape
+    box[BOTTOM], box[RIGHT] = grey.shape
     while True:
         # A margin on any side holds the first pixel or the last.
-        first = np.int64(grey[box[_TOP], box[_LEFT]])
-        last = np.int64(grey[box[_BOTTOM] - 1, box[_RIGHT] - 1])
+        first = np.int64(grey[box[TOP], box[LEFT]])
+        last = np.int64(grey[box[BOTTOM] - 1, box[RIGHT] - 1])
         if not (
             _find_margin(grey, box, first, white, inside)
             or (last != first and _find_margin(grey, box, last, white, inside))
         ):
-            return box[_LEFT], box[_TOP], box[_RIGHT], box[_BOTTOM]
+            return box[LEFT], box[TOP], box[RIGHT], box[BOTTOM]
         box, inside = inside, box
 
 
@@ -56,7 +55,7 @@ def _find_margin(grey: Pixels, box: _Edges, tone: np.int64, white: int, inside: 
     """Tell whether a box has a margin of this tone. If so, `inside` is what is left without it."""
     for side in range(4):
         inside[side] = box[side]
-    for side in (_TOP, _BOTTOM, _LEFT, _RIGHT):
+    for side in (TOP, BOTTOM, LEFT, RIGHT):
         while _is_roomy(inside) and _is_flat(grey, inside, side, tone):
             inside[side] += _inwards(side)
     for side in range(4):
@@ -70,7 +69,7 @@ def _find_margin(grey: Pixels, box: _Edges, tone: np.int64, white: int, inside: 
     least_step = np.int64(_MIN_STEP * white)
     if not _is_roomy(inside):
         return False
-    past_ripple = _line(grey, inside, np.int64(_TOP), np.int64(_RIPPLE_DEPTH))
+    past_ripple = _line(grey, inside, np.int64(TOP), np.int64(_RIPPLE_DEPTH))
     if _share_beyond(past_ripple, tone, least_step) < _MIN_SHARE:  # which settles most images quickly
         return False
     for side in range(4):
@@ -138,20 +137,20 @@ def _is_picture(
 @inner
 def _line(grey: Pixels, box: _Edges, side: int | np.int64, depth: np.int64) -> Pixels:
     """Give the row or column that lies `depth` lines within one side of a box."""
-    at = box[side] + depth if side < _RIGHT else box[side] - 1 - depth
-    if side in (_LEFT, _RIGHT):
-        return grey[box[_TOP] : box[_BOTTOM], at]
-    return grey[at, box[_LEFT] : box[_RIGHT]]
+    at = box[side] + depth if side < RIGHT else box[side] - 1 - depth
+    if side in (LEFT, RIGHT):
+        return grey[box[TOP] : box[BOTTOM], at]
+    return grey[at, box[LEFT] : box[RIGHT]]
 
 
 @inner
 def _inwards(side: int) -> int:
-    return 1 if side < _RIGHT else -1
+    return 1 if side < RIGHT else -1
 
 
 @inner
 def _is_roomy(box: _Edges) -> bool:
-    return bool(min(box[_RIGHT] - box[_LEFT], box[_BOTTOM] - box[_TOP]) >= _MIN_SIDE)
+    return bool(min(box[RIGHT] - box[LEFT], box[BOTTOM] - box[TOP]) >= _MIN_SIDE)
 
 
 @inner

@@ -41,10 +41,11 @@ def find_marks(grey: Bytes, stats: ImageStats, find_footer: bool) -> Marks:
     overlay_mask = np.zeros_like(grey)
     labelled, bracketed = False, None
     background = int(stats.background)
+    paper = np.full_like(grey, background)
     for side, contrast in ((-1, background - stats.low), (1, stats.high - background)):
         if contrast < MIN_INK:
             continue
-        ink: Pixels = cv2.addWeighted(grey, side, grey, 0, -side * background)
+        ink: Pixels = cv2.subtract(grey, paper) if side > 0 else cv2.subtract(paper, grey)
         scales = find_scales(ink, contrast)
         for scale in scales:
             labelled |= len(scale) > 1

@@ -1,152 +1,166 @@
 """The foreground on a noisy or shaded background, where an object may be both darker and brighter than it."""
 
-from functools import cache
-from typing import NamedTuple
-
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from gpurqa._core.arrays import Bytes, Pixels
-from gpurqa.outline.image_stats import MEDIAN_DEVIATION, border, median
+from gpurqa._core.arrays import Bytes
+from gpurqa._core.jit import inner, jit
+from gpurqa.outline.filters import (
+    BLACK,
+    GREATEST,
+    LEAST,
+    MIRRORED,
+    NEXT,
+    WHITE,
+    above,
+    closed,
+    framed,
+    over_square,
+    peak,
+    squared,
+    summed,
+    unframed,
+    widened,
+)
 from gpurqa.outline.pieces import Box, keep_seeded
+from gpurqa.outline.relief import SUBLEVELS, Heights, Relief, in_levels
 from gpurqa.outline.repairs import wipe_debris
 from gpurqa.outline.walls import fill_tube, seal_frame
 
-SUBLEVELS = 16  # steps of a relief's height to one grey level
-_GLASS = 14  # pixels: half the widest gap between the walls of a glassy cell
 _WEAK, _STRONG, _WALL = 3.5, 7.0, 9.0  # in standard deviations of the smoothed background
-_MIN_SIGMA = 0.6  # grey levels
 _SHARP, _UNSETTLED = 5, 1.2  # deviations: of the step at a sharp edge, and of a glassy cell's inside
 _FAINT = 0.2  # of the object's peak
 _SOLID = 0.9  # of an object's pixels that outshine half of the other side outshine all of it
-_FRINGE, _HALO = 6, 5  # times fainter than the edge that casts them
-_BLUR_WIDTH, _FRINGE_WIDTH, _HALO_WIDTH, _WALL_WIDTH = 5, 17, 13, 29  # pixels, of squares round an edge
-_OUTLIER, _MIN_OUTLIER = 3.5, 8  # times the rim's median misfit, and sixteenths of a level besides
-_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-_BINOMIAL = np.array([1, 2, 1], np.float32)  # both ways, it sums to 16
-
-# The background is a + bx + cx² + dy + ey², which the border alone determines, fitted to a grid of samples.
-_STEPS = np.linspace(0, 1, 24)
-_X, _Y = (axis.ravel() for axis in np.meshgrid(2 * _STEPS - 1, 2 * _STEPS - 1))
-_TERMS = np.stack([np.ones_like(_X), _X, _X * _X, _Y, _Y * _Y], axis=1)
-_RIM = (np.abs(_X) == 1) | (np.abs(_Y) == 1)
-_WHITE, _CLIPPED = SUBLEVELS * 255, 40  # sixteenths of a level
-_RIDGE = np.diag([1e-6, 0.1, 0.3, 0.1, 0.3])
-
-
-class Relief(NamedTuple):
-    """How far a smoothed image lies above and below its background, in grey levels."""
-
-    brighter: Bytes
-    darker: Bytes
-    sigma: float
-    """The standard deviation of what is left of the background."""
-    height: NDArray[np.int16]
-    """Both sides at once, in sixteenths of a level."""
-
-
-def relief(channel: Bytes) -> Relief:
-    """Smooth one channel and take away its background."""
-    smooth: Pixels = cv2.sepFilter2D(channel, cv2.CV_16S, _BINOMIAL, _BINOMIAL)  # sixteenths of a level
-    # Samples avoid the outermost line, where cropping leaves stray rows and smoothing does less.
-    inset = smooth[1:-1, 1:-1] if min(smooth.shape) > 8 else smooth
-    rows, columns = ((_STEPS * (size - 1) + 0.5).astype(np.intp) for size in inset.shape)
-    a, b, c, d, e = _fit_background(inset[rows].take(columns, axis=1).ravel())
-    y, x = (np.arange(1 / size - 1, 1, 2 / size) for size in smooth.shape)
-    ring = _unclipped(border(inset))
-    background: Pixels = (a + x * (b + x * c)).astype(np.int16) + np.rint(y * (d + y * e)).astype(np.int16)[
-        :, None
-    ]
-    smooth -= background.clip(np.int16(0), np.int16(_WHITE), out=background)
-    sides: list[Pixels] = [
-        cv2.addWeighted(smooth, sign / SUBLEVELS, smooth, 0, 0, dtype=cv2.CV_8U) for sign in (1, -1)
-    ]
-    sigma = median(np.abs(border(inset))[ring]) / (MEDIAN_DEVIATION * SUBLEVELS)
-    return Relief(sides[0], sides[1], max(sigma, _MIN_SIGMA), smooth)
-
-
-def _fit_background(samples: Pixels) -> list[float]:
-    """Fit the rim, again without its outliers, and then all that lies near that surface."""
-    usable = _unclipped(samples)
-    rim = usable & _RIM if (usable & _RIM).any() else _RIM
-    base = median(samples[rim])
-    residuals = heights = samples - base
-    for trusted in (rim, rim, usable):
-        distances = np.abs(residuals)
-        weighted = _TERMS.T * (trusted & (distances <= _OUTLIER * median(distances[rim]) + _MIN_OUTLIER))
-        fit = cv2.solve(weighted @ _TERMS + _RIDGE, weighted @ heights[:, None])[1].ravel()
-        residuals = heights - _TERMS @ fit
-    fit[0] += base + 0.5
-    terms: list[float] = fit.clip(-1.5 * _WHITE, 1.5 * _WHITE).tolist()  # their sum must fit 16 bits
-    return terms
-
-
-def _unclipped(values: Pixels) -> NDArray[np.bool_]:
-    """Pick the values between black and white, which hide slope and noise, if there are enough."""
-    between = (values > _CLIPPED) & (values < _WHITE - _CLIPPED)
-    return between if 8 * np.count_nonzero(between) > len(values) else np.ones_like(between)
+_FIFTH, _BLUR_FIFTHS = np.uint8(5), 2  # an edge's blur has so many fifths of its strength
+_FRINGE, _HALO = np.uint8(6), np.uint8(5)  # times fainter than the edge that casts them
+# Pixels from an edge. The fringes' reach counts from the end of the blur, and the halo's from theirs.
+_BLUR_REACH, _FRINGE_REACH, _HALO_REACH, _WALL_REACH = np.int64(2), np.int64(8), np.int64(6), np.int64(14)
+_MARGIN = _BLUR_REACH + _FRINGE_REACH + _HALO_REACH
+_GLASS, _CRACK = np.int64(14), np.int64(2)  # half the widest gap between a glassy cell's walls, and elsewhere
+_CALM_REACH, _CALM_PIXELS = np.int64(4), 81  # of the square over which an inside is judged
+_THIRD, _EVENLY = np.int64(3), np.int16(1)  # that square is summed as three times three thirds
 
 
 def noisy_foreground(found: Relief, side: int) -> Bytes:
     """Mark what stands out: what is brighter (`side` 1), darker (-1) or either (0)."""
-    brighter, darker, sigma, height = found
-    main, other = (brighter, darker) if (side or leading_side(found)) > 0 else (darker, brighter)
-    # Beside a solid object that far outshines them, marks of the other sign are pores and shadows.
-    top = int(other.max())
-    bold, dim = np.count_nonzero(main > top), np.count_nonzero(main > top // 2)
-    if top > _STRONG * sigma and bold > _SOLID * dim > np.count_nonzero(other > top // 2):
-        side = 1
-    near = cv2.dilate(main, _square(_BLUR_WIDTH))
-    wide = cv2.dilate(near, _square(_FRINGE_WIDTH))
-    # A strong edge is flanked by its own blur, and farther out by diffraction fringes.
-    depth = _above(main, np.maximum(near // 5 * 2, wide // _FRINGE))
-    # What is both faint and soft-edged is a shadow or a smear.
-    sharp = near - cv2.erode(main, _square(_BLUR_WIDTH)) > int(_SHARP * sigma)
-    depth *= sharp | (main > int(_FAINT * main.max()))
-    if side == 0:
-        # Refraction rings an object with a halo of the opposite sign, weaker than the rim beside it.
-        own = _above(other, np.maximum(wide, cv2.dilate(wide, _square(_HALO_WIDTH)) // _HALO))
-        depth |= own
-        # Where that is more than halo, it is a wall or a part of the animal, and reaches up to the rest.
-        if own.max() > int(_STRONG * sigma):
-            around = cv2.dilate(own, _square(_WALL_WIDTH))
-            depth |= _above(other, np.maximum(around, near) // 2) * (around > int(_STRONG * sigma))
-    foreground: Bytes = (depth > int(_WEAK * sigma)).view(np.uint8)
-    keep_seeded(foreground, (depth > int(_STRONG * sigma)).view(np.uint8))
+    foreground, main, either = _standing_out(found.height, found.sigma, side or found.leading_side, not side)
     left, top, across, down = cv2.boundingRect(foreground)
     if across == 0:
         return foreground
-
-    # A glassy cell shows its walls and little else. Between walls, all but plain background is cell.
-    held = Box(left, top, left + across, top + down).grown(4).slices
-    cell, main, other = foreground[held], main[held], other[held]
+    held = Box(left, top, left + across, top + down).grown(int(_CALM_REACH)).slices
+    cell, main, either = (np.ascontiguousarray(each[held]) for each in (foreground, main, either))
     wipe_debris(cell, main)
-    between = (main | other if side == 0 else main) * (cv2.dilate(cell, _square(3)) == 0)
-    unsettled = cv2.blur(between, (9, 9)) > int(_UNSETTLED * sigma)
-    cell |= _closed(cell & (main > int(_WALL * sigma)), _GLASS) & unsettled
-    fill_tube(foreground, height, SUBLEVELS * sigma)
+    foreground[held] = _with_glass(cell, main, either, found.sigma)
+    fill_tube(foreground, found.height, SUBLEVELS * found.sigma)
+    return _sealed(foreground)
+
+
+@jit
+def _standing_out(height: Heights, sigma: float, side: int, two_sided: bool) -> tuple[Bytes, Bytes, Bytes]:
+    """Give the foreground, and in grey levels the relief on the main side and on all sides that count."""
+    main, other = _one_side(height, side), _one_side(height, -side)
+    two_sided = two_sided and not _outshines(main, other, sigma)
+    on_main = framed(main, _MARGIN, BLACK)
+    near = over_square(on_main, _BLUR_REACH, GREATEST)
+    wide = over_square(near, _FRINGE_REACH, GREATEST)
+    lowest = over_square(framed(main, _MARGIN, WHITE), _BLUR_REACH, LEAST)
+    _keep_edges(_flat(on_main), _flat(near), _flat(wide), _flat(lowest), sigma, peak(main))
+    if two_sided:
+        _add_other_side(on_main, framed(other, _MARGIN, BLACK), near, wide, sigma)
+        _add(_flat(other), _flat(main))
+    depth = unframed(on_main, _MARGIN)
+    foreground = above(depth, int(_WEAK * sigma))
+    keep_seeded(foreground, above(depth, int(_STRONG * sigma)))
+    return foreground, main, other if two_sided else main
+
+
+@inner
+def _one_side(height: Heights, side: int) -> Bytes:
+    result = np.empty(height.shape, np.uint8)
+    source, target, sign = height.reshape(height.size), _flat(result), np.int16(side)
+    for i in range(len(source)):
+        target[i] = in_levels(np.int16(sign * source[i]))
+    return result
+
+
+@inner
+def _outshines(main: Bytes, other: Bytes, sigma: float) -> bool:
+    """Tell whether an object is solid and so strong that marks of the other sign are pores and shadows."""
+    top, mains, others = peak(other), _flat(main), _flat(other)
+    half = np.uint8(top >> 1)
+    bold = dim = rivals = np.int32(0)
+    for i in range(len(mains)):
+        bold = np.int32(bold + (mains[i] > top))
+        dim = np.int32(dim + (mains[i] > half))
+        rivals = np.int32(rivals + (others[i] > half))
+    return bool(top > _STRONG * sigma and bold > _SOLID * dim > rivals)
+
+
+@inner
+def _keep_edges(main: Bytes, near: Bytes, wide: Bytes, lowest: Bytes, sigma: float, top: np.uint8) -> None:
+    """Wipe a strong edge's own blur and diffraction fringes, and shadows, which are both faint and soft."""
+    sharp, faint = _level(_SHARP * sigma), _level(_FAINT * top)
+    for i in range(len(main)):
+        flank = max(np.uint8(near[i] // _FIFTH * _BLUR_FIFTHS), np.uint8(wide[i] // _FRINGE))
+        is_firm = (np.uint8(near[i] - lowest[i]) > sharp) | (main[i] > faint)
+        main[i] = main[i] if is_firm & (main[i] > flank) else np.uint8(0)
+
+
+@inner
+def _add_other_side(depth: Bytes, other: Bytes, near: Bytes, wide: Bytes, sigma: float) -> None:
+    """Add what is more than the halo of the opposite sign, with which refraction rings an object."""
+    own = over_square(wide, _HALO_REACH, GREATEST)
+    owns, others, nears, wides = _flat(own), _flat(other), _flat(near), _flat(wide)
+    for i in range(len(owns)):
+        owns[i] = others[i] if others[i] > max(wides[i], np.uint8(owns[i] // _HALO)) else np.uint8(0)
+    # Where that is strong, it is a wall or a part of the animal, and reaches up to the rest.
+    strong = _level(_STRONG * sigma)
+    if peak(own) > strong:
+        around = _flat(over_square(own, _WALL_REACH, GREATEST))
+        for i in range(len(owns)):
+            is_wall = (around[i] > strong) & (others[i] > np.uint8(max(around[i], nears[i]) >> 1))
+            owns[i] = others[i] if is_wall else owns[i]
+    _add(_flat(depth), owns)
+
+
+@jit
+def _with_glass(cell: Bytes, main: Bytes, either: Bytes, sigma: float) -> Bytes:
+    """Fill a glassy cell, which shows little but its walls. Between them, all that is not calm is cell."""
+    between, walls = squared(cell, NEXT, GREATEST), above(main, int(_WALL * sigma))
+    cells, betweens, eithers, on_walls = _flat(cell), _flat(between), _flat(either), _flat(walls)
+    for i in range(len(cells)):
+        betweens[i] = np.uint8(0) if betweens[i] else eithers[i]
+        on_walls[i] &= cells[i]
+    canvas = framed(between, _CALM_REACH, MIRRORED)
+    sums = summed(summed(widened(canvas), NEXT, _EVENLY), _THIRD, _EVENLY).reshape(canvas.size)
+    is_unsettled, calm = _flat(canvas), np.int16(_CALM_PIXELS * (_level(_UNSETTLED * sigma) + 0.5))
+    for i in range(len(sums)):
+        is_unsettled[i] = sums[i] > calm
+    filled, unsettled = closed(walls, _GLASS), _flat(unframed(canvas, _CALM_REACH))
+    is_filled = _flat(filled)
+    for i in range(len(cells)):
+        is_filled[i] = cells[i] | (is_filled[i] & unsettled[i])
+    return filled
+
+
+@jit
+def _sealed(foreground: Bytes) -> Bytes:
     seal_frame(foreground)
-    return _closed(foreground, 2)
+    return closed(foreground, _CRACK)
 
 
-def leading_side(found: Relief) -> float:
-    """Give a positive number if the object is mainly brighter than the background, or else a negative one."""
-    return cv2.norm(found.brighter) - cv2.norm(found.darker)
+@inner
+def _add(target: Bytes, source: Bytes) -> None:
+    """Add one side of a relief to the other. No pixel lies on both."""
+    for i in range(len(target)):
+        target[i] |= source[i]
 
 
-def _above(image: Bytes, floor: Pixels) -> Pixels:
-    return cv2.bitwise_and(image, cv2.compare(image, floor, cv2.CMP_GT))
+@inner
+def _level(value: float) -> np.uint8:
+    return np.uint8(min(value, 255))
 
 
-def _closed(image: Bytes, radius: int) -> Bytes:
-    """Close with an octagon, made of a square and crosses, which is far quicker than a disc."""
-    closed: Pixels = cv2.copyMakeBorder(image, radius, radius, radius, radius, cv2.BORDER_REPLICATE)
-    for operation in (cv2.dilate, cv2.erode):
-        closed = operation(operation(closed, _square(radius + 1)), _CROSS, iterations=radius // 2)
-    return closed[radius:-radius, radius:-radius].copy()
-
-
-@cache
-def _square(size: int) -> Bytes:
-    return np.ones((size, size), np.uint8)
+@inner
+def _flat(image: Bytes) -> Bytes:
+    return image.reshape(image.size)

@@ -8,17 +8,21 @@ test for negative ones, which lets the loop vectorise.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from gpurqa._core.arrays import Bytes, Pixels
+from gpurqa._core.arrays import Bytes
 from gpurqa._core.jit import inner, jit
+
+Moments = tuple[int, int, int]
+"""The number of some pixels, and the sums of their x and of their y."""
 
 ROW, START, STOP, PIECE, SIZE = range(5)
 EIGHT, FOUR = np.int64(1), np.int64(0)  # how far a run reaches sideways into the next row
-_ONES = np.uint64(0x0101010101010101)
+_BYTE, _LAST_BYTE = np.uint64(8), np.uint64(56)  # shifts within a word of eight pixels
 ONE, ZERO = np.uint8(1), np.uint8(0)
+LEFT, TOP, RIGHT, BOTTOM = range(4)
 
 _MAX_BOXES = 256
 
@@ -31,22 +35,26 @@ def label(image: Bytes, value: np.uint8, reach: np.int64) -> NDArray[np.int32]:
     flat = image.reshape(size)
     words = flat[: size - size % 8].view(np.uint64)
 
-    # Where the flattened image changes, passing over eight pixels at a time where it does not.
-    edges = np.empty((size + 2, 1), np.int32)
-    found, now = 0, np.uint8(1 - value)
-    for word in range(len(words) + 1):
-        if word < len(words) and words[word] == _ONES * now:
-            continue
-        for i in range(8 * word, 8 * word + 8 if word < len(words) else size):
-            edges[np.uint64(found), 0] = i
-            found += flat[np.uint64(i)] != now
-            now = flat[np.uint64(i)]
-    edges[found, 0] = size
+    # Where the flattened image changes, eight pixels at a time.
+    edges = np.empty(size + 2, np.int32)
+    found, now = 0, np.uint64(1 - value)
+    for word in range(len(words)):
+        changes = words[word] ^ ((words[word] << _BYTE) | now)
+        now = words[word] >> _LAST_BYTE
+        while changes:
+            edges[np.uint64(found)] = 8 * word + np.int64(trailing_zeros(changes) // _BYTE)
+            found += 1
+            changes &= changes - np.uint64(1)
+    for i in range(8 * len(words), size):
+        edges[found] = i
+        found += flat[i] != now
+        now = np.uint64(flat[i])
+    edges[found] = size
 
     runs = np.empty((found // 2 + height + 1, 5), np.int32)
     count = above = first = y = 0  # `above` to `first` are the runs of the row before
     for k in range(0, found, 2):
-        start, end = edges[k, 0] - y * width, edges[k + 1, 0] - y * width
+        start, end = edges[k] - y * width, edges[k + 1] - y * width
         while start < end:
             if start >= width:
                 y, start, end, above, first = y + 1, start - width, end - width, first, count
@@ -94,37 +102,52 @@ def keep_seeded(foreground: Bytes, seeds: Bytes) -> None:
             paint(foreground, runs, k, ZERO)
 
 
-@jit
-def keep_object(foreground: Bytes, mask: Bytes) -> int:
-    """Draw the largest piece of `foreground`, with its holes filled, into the empty `mask`.
+@inner
+def keep_object(foreground: Bytes) -> tuple[Bytes, int, Moments]:
+    """Draw the largest piece of an image of 0 and 1, with its holes filled.
 
-    Both images hold 0 and 1. Returns the flat index of the object's first pixel, or -1 if there is none.
+    Also gives the flat index of the object's first pixel, or -1 if there is none, and its moments.
     """
-    width = mask.shape[1]
-    runs = label(foreground, ONE, EIGHT)
+    mask, runs = np.zeros(foreground.shape, np.uint8), label(foreground, ONE, EIGHT)
+    moments = (0, 0, 0)
     if len(runs) == 0:
-        return -1
+        return mask, -1, moments
     best = 0
     for k in range(len(runs)):
         if runs[k, SIZE] > runs[best, SIZE]:
             best = k
-    bottom = 0
+    top, bottom = np.int64(runs[best, ROW]), 0
     for k in range(len(runs)):
         if runs[k, PIECE] == best:
             paint(mask, runs, k, ONE)
-            bottom = runs[k, ROW]
-    top, left = runs[best, ROW], runs[best, START]
+            moments, bottom = _with_run(moments, runs, k), runs[k, ROW]
+    area, sum_x, sum_y = fill_holes(mask[top : bottom + 1])
+    moments = moments[0] + area, moments[1] + sum_x, moments[2] + sum_y + int(area * top)
+    return mask, int(top * mask.shape[1] + runs[best, START]), moments
 
-    rows = mask[top : bottom + 1]
-    gaps = label(rows, ZERO, FOUR)
+
+@inner
+def fill_holes(image: Bytes) -> Moments:
+    """Fill the holes of an image of 0 and 1, and give their moments."""
+    height, width = image.shape
+    gaps, moments = label(image, ZERO, FOUR), (0, 0, 0)
     for k in range(len(gaps)):
         y = gaps[k, ROW]
-        if (y == 0) | (y == bottom - top) | (gaps[k, START] == 0) | (gaps[k, STOP] == width):
+        if (y == 0) | (y == height - 1) | (gaps[k, START] == 0) | (gaps[k, STOP] == width):
             gaps[gaps[k, PIECE], SIZE] = 0  # open to the outside
     for k in range(len(gaps)):
         if gaps[gaps[k, PIECE], SIZE]:
-            paint(rows, gaps, k, ONE)
-    return int(top * width + left)
+            paint(image, gaps, k, ONE)
+            moments = _with_run(moments, gaps, k)
+    return moments
+
+
+@inner
+def _with_run(moments: Moments, runs: NDArray[np.int32], k: int) -> Moments:
+    area, sum_x, sum_y = moments
+    start, stop = int(runs[k, START]), int(runs[k, STOP])
+    length = stop - start
+    return area + length, sum_x + length * (start + stop - 1) // 2, sum_y + length * int(runs[k, ROW])
 
 
 class Box(NamedTuple):
@@ -169,11 +192,31 @@ def enclosing(boxes: Iterable[Box]) -> Box:
 
 def piece_boxes(binary: NDArray[np.bool_] | NDArray[np.uint8]) -> list[Box]:
     """Box an image's pieces. Of very many, only the longest are given, which bounds the work done on them."""
-    image: Pixels = binary.view(np.uint8)
-    left, top, width, height = cv2.boundingRect(image)
-    if width == 0:
-        return []
-    stats: Pixels = cv2.connectedComponentsWithStats(image[top : top + height, left : left + width])[2][1:]
-    if len(stats) > _MAX_BOXES:
-        stats = stats[np.argsort(-stats[:, 2:4].max(axis=1), kind="stable")[:_MAX_BOXES]]
-    return [Box(left + x, top + y, left + x + w, top + y + h) for x, y, w, h, _ in stats.tolist()]
+    return list(map(Box._make, box_table(np.ascontiguousarray(binary != 0).view(np.uint8)).tolist()))
+
+
+@jit
+def box_table(image: Bytes) -> NDArray[np.int64]:
+    """Give the boxes of `piece_boxes` as rows, in reading order."""
+    runs = label(image, ONE, EIGHT)
+    boxes, count = np.empty((len(runs), 4), np.int64), 0
+    for k in range(len(runs)):
+        if runs[k, PIECE] == k:
+            runs[k, SIZE] = count  # which now says where its box is
+            boxes[count, LEFT], boxes[count, TOP], boxes[count, RIGHT] = runs[k, START], runs[k, ROW], 0
+            count += 1
+        own = runs[runs[k, PIECE], SIZE]
+        boxes[own, LEFT] = min(boxes[own, LEFT], runs[k, START])
+        boxes[own, RIGHT] = max(boxes[own, RIGHT], runs[k, STOP])
+        boxes[own, BOTTOM] = runs[k, ROW] + 1
+    shortest = 0
+    while count > _MAX_BOXES:
+        shortest += 1
+        kept = 0
+        for k in range(count):
+            if max(boxes[k, RIGHT] - boxes[k, LEFT], boxes[k, BOTTOM] - boxes[k, TOP]) > shortest:
+                for side in range(4):
+                    boxes[kept, side] = boxes[k, side]
+                kept += 1
+        count = kept
+    return boxes[:count]

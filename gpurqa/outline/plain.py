@@ -4,7 +4,18 @@ import cv2
 import numpy as np
 
 from gpurqa._core.arrays import Bytes
-from gpurqa._core.jit import inner, jit
+from gpurqa._core.jit import jit
+from gpurqa.outline.filters import (
+    BLACK,
+    GREATEST,
+    LEAST,
+    NEXT,
+    framed,
+    over_square,
+    summed,
+    unframed,
+    widened,
+)
 from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
 
 _FAINT = 9  # grey levels: fainter than this beside a strong object is compression noise
@@ -18,6 +29,7 @@ _MIN_TINT = 8  # deviations of noise by which a tint must exceed what is faint
 _DIM = 3  # a dim object reaches down to its peak over this
 _CLEAR, _ROUNDING = 3, 1  # a pixel stands out by so many deviations of noise, and grey levels besides
 _MIN_PEAK, _MIN_PEAK_LEVELS = 3.5, 3  # and so does the object's peak
+_MARGIN = np.int64(2)  # pixels that closing a crack reaches
 _WINDOW = 9  # pixels: one and its neighbours
 _SUPPORT = 3.3  # of which so many must stand out, on the whole
 
@@ -44,12 +56,10 @@ def plain_foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side:
         tinted = image_stats(distance)
         if tinted.high > _FAINT + _MIN_TINT * stats.noise:  # or else it is noise, which luma averages away
             grey, stats, side = distance, tinted, 1
-    foreground = np.empty(grey.shape, np.uint8)
     darker = int(stats.background) if side <= 0 else 0
     brighter = int(stats.background + 0.5) if side >= 0 else 255
     noise = stats.noise if clipped else max(stats.noise, _MIN_NOISE)
-    _threshold(grey, darker, brighter, noise, share, foreground)
-    return foreground
+    return _threshold(grey, darker, brighter, noise, share)
 
 
 def _colour_distance(colour: Bytes, side: int) -> Bytes:
@@ -66,71 +76,34 @@ def _colour_distance(colour: Bytes, side: int) -> Bytes:
 
 
 @jit
-def _threshold(
-    grey: Bytes, darker: int, brighter: int, noise: float, share: float, foreground: Bytes
-) -> None:
+def _threshold(grey: Bytes, darker: int, brighter: int, noise: float, share: float) -> Bytes:
     """Mark pixels that stand out and that their neighbours bear out, then close one- and two-pixel cracks.
 
     A pixel needs only `share` of the usual contrast, if its neighbours give the usual support.
     """
-    height, width = grey.shape
-    # The work images are flat, with a blank margin of two pixels, so that each pass is one vectorised loop.
-    stride = width + 4
-    size = (height + 4) * stride
-    work = np.empty((3, size), np.uint8)
-    for i in range(size):
-        work[0, i] = work[1, i] = work[2, i] = 0
-    depth, marked, grown = work[0], work[1], work[2]
+    depth = np.empty(grey.shape, np.uint8)
+    greys, depths = grey.reshape(grey.size), depth.reshape(grey.size)
     floor, ceiling = np.uint8(darker), np.uint8(brighter)
-    for y in range(height):
-        row = (y + 2) * stride + 2
-        for x in range(width):
-            value = grey[y, x]
-            under = np.uint8(floor - value) if value < floor else np.uint8(0)
-            depth[np.uint64(row + x)] = np.uint8(value - ceiling) if value > ceiling else under
-
-    first, count = stride + 1, size - 2 * stride - 2
-    peak = np.uint16(0)
-    for i in range(count):
-        total = _sum(depth, first + i, stride)
-        peak = total if total > peak else peak
+    for i in range(len(greys)):
+        under = np.uint8(floor - greys[i]) if greys[i] < floor else np.uint8(0)
+        depths[i] = np.uint8(greys[i] - ceiling) if greys[i] > ceiling else under
+    canvas = framed(depth, _MARGIN, BLACK)
+    # The pixels that have all their neighbours on the canvas:
+    start, stop = canvas.shape[1] + 1, canvas.size - canvas.shape[1] - 1
+    depths = canvas.reshape(canvas.size)[start:stop]
+    totals = summed(widened(canvas), NEXT, np.int16(1)).reshape(canvas.size)[start:stop]
+    greatest = over_square(canvas, NEXT, GREATEST).reshape(canvas.size)[start:stop]
+    peak = np.int16(0)
+    for i in range(len(totals)):
+        peak = max(peak, totals[i])
     strength = float(peak) / _WINDOW
 
     above_noise = _CLEAR * noise + _ROUNDING
     level = max(min(strength / _DIM, _FAINT), _HALO * strength, above_noise)
-    support = np.uint16(_SUPPORT * level)
+    support = np.int16(_SUPPORT * level)
     has_object = strength > _MIN_PEAK * noise + _MIN_PEAK_LEVELS
     least = np.uint8(min(max(share * level, above_noise), 255) if has_object else 255)
-    for i in range(count):
-        at = first + i
-        here = depth[np.uint64(at)]
-        marked[np.uint64(at)] = (
-            (here > least)
-            & (_sum(depth, at, stride) > support)
-            & (np.uint16(here * _SHOULDER) > _greatest(depth, at, stride))
-        )
-    for i in range(count):
-        grown[np.uint64(first + i)] = _greatest(marked, first + i, stride) == 0
-    for y in range(height):
-        row = (y + 2) * stride + 2
-        for x in range(width):
-            foreground[y, x] = _greatest(grown, row + x, stride) == 0
-
-
-@inner
-def _sum(image: Bytes, at: int, stride: int) -> np.uint16:
-    total = np.uint16(0)
-    for dy in range(-1, 2):
-        for dx in range(-1, 2):
-            total = np.uint16(total + image[np.uint64(at + dy * stride + dx)])
-    return total
-
-
-@inner
-def _greatest(image: Bytes, at: int, stride: int) -> np.uint8:
-    greatest = np.uint8(0)
-    for dy in range(-1, 2):
-        for dx in range(-1, 2):
-            value = image[np.uint64(at + dy * stride + dx)]
-            greatest = value if value > greatest else greatest
-    return greatest
+    for i in range(len(depths)):
+        is_fringe = np.int16(depths[i] * _SHOULDER) <= greatest[i]
+        depths[i] = (depths[i] > least) & (totals[i] > support) & (not is_fringe)
+    return unframed(over_square(over_square(canvas, NEXT, GREATEST), NEXT, LEAST), _MARGIN)

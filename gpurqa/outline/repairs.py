@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Bytes, Pixels
-from gpurqa._core.jit import jit
+from gpurqa._core.jit import inner, jit
+from gpurqa.outline.filters import GREATEST, LEAST, squared
 from gpurqa.outline.pieces import (
     EIGHT,
     ONE,
@@ -17,7 +19,7 @@ from gpurqa.outline.pieces import (
     START,
     STOP,
     ZERO,
-    keep_object,
+    fill_holes,
     keep_seeded,
     label,
     paint,
@@ -37,8 +39,10 @@ _MIN_HULL, _MIN_HOLLOW = 1.15, 100  # its convex hull: times its area, and pixel
 _SIDES_PER_MOUTH = 11  # the side of the hull's square, over half the widest mouth
 _MIN_MOUTH, _MAX_MOUTH = 2, 8  # pixels, for that half
 _MIN_SHARE = 0.06  # of the convex hull; smaller pockets lie between limbs
+_NOWHERE = -(2**31)  # left of every pixel
 
-_LUMP = np.ones((7, 7), np.uint8)  # the least that is more than a bristle
+_LUMP_RADIUS = np.int64(3)  # of the least square that is more than a bristle
+_LUMP = np.ones((2 * _LUMP_RADIUS + 1,) * 2, np.uint8)
 _MIN_BODY, _MAX_BODY_ASPECT = 20, 5  # pixels across, and its length over that
 _BODY_OVER_DEBRIS = 4  # in area
 _MIN_SOLIDITY = 0.85  # of a convex body
@@ -195,23 +199,58 @@ def seal_pockets(foreground: Bytes, found: Traced) -> bool:
     length = len(found.outline)
     if length < _MIN_POCKETED or length * length < _MIN_RAGGEDNESS * found.area:
         return False
-    hull = cv2.contourArea(cv2.convexHull(found.outline))
-    if hull < _MIN_HULL * found.area + _MIN_HOLLOW:
+    pockets, hull = _pockets(found.mask, found.outline, found.area)
+    if not len(pockets):
         return False
-    radius = min(max(round(math.sqrt(hull) / _SIDES_PER_MOUTH), _MIN_MOUTH), _MAX_MOUTH)
-    square = np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
-    grown: Pixels = cv2.dilate(found.mask, square)
-    filled = np.zeros_like(grown)
-    keep_object(grown, filled)
-    cores = cv2.bitwise_xor(filled, grown)
-    if not cv2.countNonZero(cores):
-        return False
-    closed = cv2.bitwise_and(cv2.dilate(cores, square, iterations=2), cv2.erode(filled, square))
-    pockets = cv2.subtract(closed, found.mask)
-    walls = cv2.findContours(pockets, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    large = [wall for wall in walls if cv2.contourArea(wall) >= _MIN_SHARE * hull]
+    large = [wall for wall in _contours(pockets) if cv2.contourArea(wall) >= _MIN_SHARE * hull]
     cv2.drawContours(foreground, large, -1, 1)
     return bool(large)
+
+
+@jit
+def _pockets(mask: Bytes, outline: NDArray[np.int32], area: int) -> tuple[Bytes, float]:
+    """Mark an object's pockets, in an image of no rows if it has none, and give its convex hull's area."""
+    hull = _hull_area(outline, len(mask))
+    if hull < _MIN_HULL * area + _MIN_HOLLOW:
+        return mask[:0], hull
+    radius = np.int64(min(max(round(math.sqrt(hull) / _SIDES_PER_MOUTH), _MIN_MOUTH), _MAX_MOUTH))
+    cores = squared(mask, radius, GREATEST)
+    filled = cores.copy()
+    if not fill_holes(filled)[0]:
+        return mask[:0], hull
+    is_core, is_filled = cores.reshape(mask.size), filled.reshape(mask.size)
+    for i in range(mask.size):
+        is_core[i] ^= is_filled[i]
+    pockets, within = squared(cores, 2 * radius, GREATEST), squared(filled, radius, LEAST).reshape(mask.size)
+    is_pocket, is_object = pockets.reshape(mask.size), mask.reshape(mask.size)
+    for i in range(mask.size):
+        is_pocket[i] &= within[i] > is_object[i]
+    return pockets, hull
+
+
+@inner
+def _hull_area(outline: NDArray[np.int32], height: int) -> float:
+    """Give the area of the convex hull of an outline's points: that within its right side and its left."""
+    twice, rows = 0, np.empty(height, np.int64)
+    for sign in (1, -1):
+        reach, top, bottom = np.full(height, _NOWHERE), height, 0
+        for i in range(len(outline)):
+            y = outline[i, 1]
+            reach[y], top, bottom = max(reach[y], sign * outline[i, 0]), min(top, y), max(bottom, y)
+        corners = 0
+        for y in range(top, bottom + 1):
+            while corners > 1:
+                last, before = rows[corners - 1], rows[corners - 2]
+                if (reach[last] - reach[before]) * (y - before) > (reach[y] - reach[before]) * (
+                    last - before
+                ):
+                    break
+                corners -= 1
+            rows[corners] = y
+            corners += 1
+        for k in range(1, corners):
+            twice += (reach[rows[k]] + reach[rows[k - 1]]) * (rows[k] - rows[k - 1])
+    return twice / 2
 
 
 def wipe_debris(foreground: Bytes, depth: Bytes) -> None:
@@ -222,13 +261,10 @@ def wipe_debris(foreground: Bytes, depth: Bytes) -> None:
     """
     if not _is_stout(*foreground.shape):
         return
-    solid = np.zeros(foreground.shape, np.uint8)
-    cv2.drawContours(solid, _contours(foreground), -1, 1, cv2.FILLED)
-    thick: Pixels = cv2.morphologyEx(solid, cv2.MORPH_OPEN, _LUMP)
-    lumps = sorted(_contours(thick), key=cv2.contourArea)
-    if len(lumps) < 2:
+    thick, lumps = _lumps(foreground)
+    if lumps < 2:
         return
-    *others, largest = lumps
+    *others, largest = sorted(_contours(thick), key=cv2.contourArea)
     area = cv2.contourArea(largest)
     if (
         area < _BODY_OVER_DEBRIS * sum(map(cv2.contourArea, others))
@@ -243,6 +279,18 @@ def wipe_debris(foreground: Bytes, depth: Bytes) -> None:
     kept: Pixels = thick.copy()
     keep_seeded(kept, attached)
     foreground[cv2.dilate(cv2.bitwise_xor(thick, kept), _LUMP) > kept] = 0
+
+
+@jit
+def _lumps(foreground: Bytes) -> tuple[Bytes, int]:
+    """Give a foreground with its holes filled and without its bristles, and the number of its pieces."""
+    solid = foreground.copy()
+    fill_holes(solid)
+    thick = squared(squared(solid, _LUMP_RADIUS, LEAST), _LUMP_RADIUS, GREATEST)
+    runs, count = label(thick, ONE, EIGHT), 0
+    for k in range(len(runs)):
+        count += runs[k, PIECE] == k
+    return thick, count
 
 
 def _is_stout(*sides: float) -> bool:

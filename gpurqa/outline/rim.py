@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Bytes, Pixels
-from gpurqa._core.jit import jit
+from gpurqa._core.jit import inner, jit
 from gpurqa.outline.image_stats import median
 
 _SIDE = 96  # the picture is resampled to this square
@@ -20,16 +20,20 @@ _MIDDLE = (_SIDE - 1) / 2
 _MAP_X, _MAP_Y = ((_MIDDLE + np.outer(axis(_TURNS), _REACH)).astype(np.float32) for axis in (np.cos, np.sin))
 _OUTSIDE = np.maximum(np.abs(_MAP_X - _MIDDLE), np.abs(_MAP_Y - _MIDDLE)) > _SIDE / 2
 _CORNERS = np.hypot(*(np.mgrid[:_SIDE, :_SIDE] - _MIDDLE)) > 0.53 * _SIDE
+_CORNER_PIXELS, _MIDDLE_PIXELS = np.flatnonzero(_CORNERS), np.flatnonzero(~_CORNERS)
+_COSINES, _SINES = np.cos(_TURNS), np.sin(_TURNS)
+_SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16  # of the radii at neighbouring angles
 _BEND = 0.06  # the price of a squared step in radius
 _MAX_OPEN = 0.17  # of the directions from the middle may meet no object
 _MIN_SHARE = 0.33  # of the frame
 _MIN_LEAD = 0.3  # by which the evidence, from 0 to 1, is stronger inside the rim than outside
 _OBJECT_EVIDENCE = 0.35  # a direction with less meets no object
 _TINT_WEIGHT = _TEXTURE_WEIGHT = 1.5  # against that of darkness
-_BODY_PERCENTILE, _MIN_BODY = 75, 4  # what counts as full evidence, and its least value in grey levels
+_BODY_QUANTILE, _MIN_BODY = 0.75, 4  # what counts as full evidence, and its least value in grey levels
 _WALL_REACH = 16  # radii inside a strong rim that count as body, however pale
 _BODY_WEIGHT = 0.12  # of the evidence inside a rim, against its fall across the rim
 _FORBIDDEN = -1000  # the score of a point outside the frame
+_LAPS = 3
 _MAX_STEP = 3  # radii from one angle to the next
 
 
@@ -42,36 +46,41 @@ def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
     evidence = _evidence(small.astype(np.float32))
     polar: Pixels = cv2.remap(evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     polar[_OUTSIDE] = 0
-    if np.mean(polar.max(axis=1) < _OBJECT_EVIDENCE) > _MAX_OPEN:
+    if np.count_nonzero(polar.max(axis=1) < _OBJECT_EVIDENCE) > _MAX_OPEN * _ANGLES:
         return None
     radii = _best_path(_scores(polar))
     wrapped = np.concatenate([radii[-2:], radii, radii[:2]])
-    reach = np.convolve(_REACH[wrapped], np.array([1, 4, 6, 4, 1]) / 16, "valid")
+    reach = np.convolve(_REACH[wrapped], _SMOOTHING, "valid")
     height, width = picture.shape[:2]
-    x = (0.5 + reach * np.cos(_TURNS) / _SIDE) * width - 0.5
-    y = (0.5 + reach * np.sin(_TURNS) / _SIDE) * height - 0.5
+    x = (0.5 + reach * _COSINES / _SIDE) * width - 0.5
+    y = (0.5 + reach * _SINES / _SIDE) * height - 0.5
     foreground = np.zeros((height, width), np.uint8)
     cv2.fillPoly(foreground, [np.rint(np.stack([x, y], axis=1) * 8).astype(np.int32)], 1, shift=3)
     inside: Pixels = cv2.resize(foreground, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
     lead = cv2.mean(evidence, inside)[0] - cv2.mean(evidence, inside ^ 1)[0]
-    return foreground if lead > _MIN_LEAD and inside.mean() > _MIN_SHARE else None
+    return foreground if lead > _MIN_LEAD and cv2.countNonZero(inside) > _MIN_SHARE * inside.size else None
 
 
 def _evidence(small: Pixels) -> NDArray[np.float32]:
     """Rate from 0 to 1 how unlike the frame's corners each pixel is: darker, of another tint, or textured."""
     grey = small if small.ndim == 2 else cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    evidence = np.maximum(median(grey[_CORNERS]) - grey, 0)
+    evidence = np.maximum(_in_corners(grey) - grey, 0)
     if small.ndim == 3:
-        tint = cv2.GaussianBlur(cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb)[..., 1:], (3, 3), 0)
-        tint -= np.array([median(channel) for channel in tint[_CORNERS].T], np.float32)
-        evidence += _TINT_WEIGHT * np.hypot(tint[..., 0], tint[..., 1])
+        _, *tints = cv2.split(cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb))
+        red, blue = (cv2.GaussianBlur(tint, (3, 3), 0) for tint in tints)
+        evidence += _TINT_WEIGHT * cv2.magnitude(red - _in_corners(red), blue - _in_corners(blue))
     # Dark detail shows a glassy object whose mean tone is the background's.
     evidence += _TEXTURE_WEIGHT * cv2.blur(np.maximum(cv2.GaussianBlur(grey, (7, 7), 0) - grey, 0), (3, 3))
-    background, body = median(evidence[_CORNERS]), np.percentile(evidence[~_CORNERS], _BODY_PERCENTILE)
+    background = _in_corners(evidence)
+    body = np.sort(evidence.take(_MIDDLE_PIXELS))[round(_BODY_QUANTILE * (len(_MIDDLE_PIXELS) - 1))]
     rated: NDArray[np.float32] = np.tanh(
         np.maximum(evidence - background, 0) / max(float(body - background), _MIN_BODY)
     )
     return rated
+
+
+def _in_corners(small: Pixels) -> float:
+    return median(small.take(_CORNER_PIXELS))
 
 
 def _scores(polar: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -83,25 +92,28 @@ def _scores(polar: NDArray[np.float32]) -> NDArray[np.float32]:
     return scores
 
 
+@jit
 def _best_path(scores: NDArray[np.float32]) -> NDArray[np.int64]:
-    """Give a radius for each angle. The middle lap of three has forgotten its start, and so closes."""
-    laps = np.tile(scores, (3, 1))
-    path = np.empty(len(laps), np.int64)
-    _viterbi(laps, np.empty(laps.shape, np.int64), path)
+    """Give a radius for each angle, by Viterbi. The middle lap has forgotten its start, and so closes."""
+    steps = _LAPS * _ANGLES
+    totals = np.full((steps, _RADII + 2 * _MAX_STEP), -np.inf, np.float32)
+    for r in range(_RADII):
+        totals[0, r + _MAX_STEP] = scores[0, r]
+    for step in range(1, steps):
+        before, now, score = totals[step - 1], totals[step], scores[step % _ANGLES]
+        for r in range(_RADII):
+            now[r + _MAX_STEP] = score[r] + _best_before(before, r)[0]
+    path, r = np.empty(steps, np.int64), _RADII // 2
+    for step in range(steps - 1, 0, -1):
+        path[step], r = r, _best_before(totals[step - 1], r)[1]
     return path[_ANGLES : 2 * _ANGLES]
 
 
-@jit
-def _viterbi(totals: NDArray[np.float32], came: NDArray[np.int64], path: NDArray[np.int64]) -> None:
-    steps, radii = totals.shape
-    for step in range(1, steps):
-        for r in range(radii):
-            best = -np.inf
-            for before in range(max(r - _MAX_STEP, 0), min(r + _MAX_STEP + 1, radii)):
-                total = totals[step - 1, before] - _BEND * (r - before) * (r - before)
-                if total > best:
-                    best, came[step, r] = total, before
-            totals[step, r] += best
-    r = radii // 2
-    for step in range(steps - 1, -1, -1):
-        path[step], r = r, came[step, r]
+@inner
+def _best_before(totals: NDArray[np.float32], r: int) -> tuple[np.float32, int]:
+    """Give the best total from which a path can bend to a radius, less that bend's price, and its radius."""
+    best, source = np.float32(-np.inf), r
+    for move in range(2 * _MAX_STEP + 1):
+        total = totals[np.uint64(r + move)] - np.float32(_BEND * (move - _MAX_STEP) * (move - _MAX_STEP))
+        best, source = (total, r + move - _MAX_STEP) if total > best else (best, source)
+    return best, source

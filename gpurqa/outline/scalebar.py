@@ -3,6 +3,8 @@
 Every function takes `ink`, the image's contrast with its background on one side, in which marks are bright.
 """
 
+import math
+from itertools import compress
 from typing import NamedTuple
 
 import cv2
@@ -10,8 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Bytes, Pixels
-from gpurqa.outline.image_stats import MIN_BAR, MIN_UPRIGHT, median
-from gpurqa.outline.pieces import Box, enclosing, piece_boxes
+from gpurqa._core.jit import inner, jit
+from gpurqa.outline.filters import (
+    BLACK,
+    GREATEST,
+    LEAST,
+    NEXT,
+    above,
+    framed,
+    median_of,
+    over_line,
+    squared,
+    unframed,
+)
+from gpurqa.outline.image_stats import MIN_BAR, MIN_UPRIGHT
+from gpurqa.outline.pieces import Box, box_table, enclosing, piece_boxes
 
 _MAX_BARS = 8
 _DASH_GAP = 10  # pixels
@@ -33,21 +48,28 @@ _MAX_WORD = 6  # heights, for the width of letters that have run together
 _MAX_SPACE = 1.5  # heights from one letter to the next, or to the bar
 _MAX_ASCENT = 1.6  # heights of its line, for a letter with an ascender and a descender
 _MAX_LETTER_FILL = 0.72  # of its box
+_THIN = np.int64(2)  # the radius of a square that no bracket holds, and of a line that each of its arms does
+_MIN_ARM, _MIN_ARM_ASPECT = 5, 3  # an arm's pixels, and its length over its thickness
+
+_OTHER, _LEVEL_BAR, _UPRIGHT_BAR, _FILLED = range(4)  # what a piece may be
 
 
 def find_scales(ink: Bytes, contrast: int) -> list[list[Box]]:
     """Give the boxes of each scale: its bar, then any letters."""
     for level in _LEVELS:
-        drawn = ink > int(level * contrast)
-        boxes = piece_boxes(drawn)
-        scales = [[box, box] for box in boxes if _is_plate(drawn, box)]
-        for bar in _bars(ink, drawn, boxes, contrast):
+        marked, table, kinds, has_any = _pieces(ink, int(level * contrast), contrast)
+        if not has_any:
+            continue
+        drawn, boxes = marked.view(np.bool_), list(map(Box._make, table.tolist()))
+        scales = [[box, box] for box in _widest(boxes, kinds == _FILLED) if _is_plate(drawn, box)]
+        for bar in _widest(boxes, kinds == _LEVEL_BAR):
             text = _text(ink, drawn, bar, boxes)
             if text or _is_alone(ink, bar):
                 scales.append([bar, *text])
-        tall = [box.transposed for box in boxes if box.height >= MIN_UPRIGHT]
-        for bar in _bars(ink.T, drawn.T, tall, contrast):  # its text may be level, or run along it
-            along = _text(ink.T, drawn.T, bar, [box.transposed for box in boxes])
+        is_upright = kinds == _UPRIGHT_BAR
+        turned = [box.transposed for box in boxes] if is_upright.any() else []
+        for bar in _widest(turned, is_upright):  # its text may be level, or run along it
+            along = _text(ink.T, drawn.T, bar, turned)
             text = _text(ink, drawn, bar.transposed, boxes) + [box.transposed for box in along]
             if text or _is_alone(ink.T, bar):
                 scales.append([bar.transposed, *text])
@@ -67,22 +89,12 @@ class Brackets(NamedTuple):
 
 def find_brackets(ink: Bytes, contrast: int, scaled: bool) -> Brackets | None:
     """Mark thin right angles. One alone may be a spine, unless the picture also has a scale."""
-    drawn: Pixels = (ink > int(_BRACKET_TONE * contrast)).view(np.uint8)
-    if cv2.countNonZero(drawn) < 2 * MIN_BAR - 1:
-        return None
-    thin = cv2.morphologyEx(drawn, cv2.MORPH_TOPHAT, np.ones((5, 5), np.uint8))
-    level, upright = (
-        cv2.morphologyEx(
-            thin, cv2.MORPH_OPEN, np.ones(shape, np.uint8), borderType=cv2.BORDER_CONSTANT, borderValue=0
-        )
-        for shape in ((1, 5), (5, 1))
-    )
-    strokes: Pixels = cv2.bitwise_or(level, upright)
-    corners = [box for box in piece_boxes(strokes) if _is_corner(strokes[box.slices])]
+    strokes, table = _corners(ink, int(_BRACKET_TONE * contrast))
+    corners = list(map(Box._make, table.tolist()))
     corners = [box for box in corners if _stands_out(ink[box.grown(1).slices], strokes[box.grown(1).slices])]
     if len(corners) < (1 if scaled else 2):
         return None
-    marked = np.zeros_like(drawn)
+    marked = np.zeros_like(strokes)
     for box in corners:
         marked[box.slices] |= strokes[box.slices]
     grown: Pixels = cv2.dilate(marked, np.ones((3, 3), np.uint8))
@@ -106,43 +118,142 @@ def _stands_out(ink: Bytes, strokes: Bytes) -> bool:
     return cv2.mean(ink, beside.view(np.uint8))[0] < _BESIDE_BRACKET * cv2.mean(ink, strokes)[0]
 
 
+@jit
+def _corners(ink: Bytes, level: int) -> tuple[Bytes, NDArray[np.int64]]:
+    """Mark the thin strokes that are level or upright, and box the pieces of those that are right angles."""
+    thin = above(ink, level)
+    thick = squared(squared(thin, _THIN, LEAST), _THIN, GREATEST).reshape(ink.size)
+    is_thin = thin.reshape(ink.size)
+    for i in range(len(thick)):
+        is_thin[i] ^= thick[i]
+    canvas = framed(thin, 2 * _THIN, BLACK)
+    down = np.int64(canvas.shape[1])
+    lines = over_line(over_line(canvas, NEXT, _THIN, LEAST), NEXT, _THIN, GREATEST)
+    is_upright = over_line(over_line(canvas, down, _THIN, LEAST), down, _THIN, GREATEST).reshape(canvas.size)
+    is_line = lines.reshape(canvas.size)
+    for i in range(len(is_line)):
+        is_line[i] |= is_upright[i]
+    strokes = unframed(lines, 2 * _THIN)
+    boxes, count = box_table(strokes), 0
+    for left, top, right, bottom in boxes:
+        if _is_corner(strokes[top:bottom, left:right]):
+            boxes[count, 0], boxes[count, 1], boxes[count, 2], boxes[count, 3] = left, top, right, bottom
+            count += 1
+    return strokes, boxes[:count]
+
+
+@inner
 def _is_corner(strokes: Bytes) -> bool:
-    rows, columns = strokes.min(axis=1), strokes.min(axis=0)
-    thickness = rows.sum()
+    height, width = strokes.shape
+    if min(height, width) < _MIN_ARM:
+        return False
+    rows, columns = _row_sums(strokes), _row_sums(strokes.T)
+    thickness = upright = area = 0
+    for held in rows:
+        thickness += held == width
+        area += held
+    for held in columns:
+        upright += held == height
     return bool(
-        min(strokes.shape) >= max(5, 3 * thickness)
-        and rows[0] != rows[-1]
-        and columns[0] != columns[-1]
-        and thickness == columns.sum()
-        and strokes.sum() <= thickness * sum(strokes.shape)
+        min(height, width) >= _MIN_ARM_ASPECT * thickness
+        and (rows[0] == width) != (rows[-1] == width)
+        and (columns[0] == height) != (columns[-1] == height)
+        and thickness == upright
+        and area <= thickness * (height + width)
     )
 
 
-def _bars(ink: Bytes, drawn: NDArray[np.bool_], boxes: list[Box], contrast: int) -> list[Box]:
-    bars = [box for box in boxes if _is_bar(ink, drawn, box, contrast)]
-    return sorted(bars, key=lambda box: -box.width)[:_MAX_BARS]
+@inner
+def _row_sums(marked: Bytes) -> NDArray[np.int64]:
+    sums = np.zeros(len(marked), np.int64)
+    for y in range(len(marked)):
+        for x in range(marked.shape[1]):
+            sums[y] += marked[y, x]
+    return sums
 
 
-def _is_bar(ink: Bytes, drawn: NDArray[np.bool_], box: Box, contrast: int) -> bool:
+def _widest(boxes: list[Box], is_wanted: NDArray[np.bool_]) -> list[Box]:
+    return sorted(compress(boxes, is_wanted.tolist()), key=lambda box: -box.width)[:_MAX_BARS]
+
+
+@jit
+def _pieces(ink: Bytes, level: int, contrast: int) -> tuple[Bytes, NDArray[np.int64], Bytes, bool]:
+    """Mark and box what exceeds a level. Say what each piece may be, and whether any may be a scale."""
+    drawn = above(ink, level)
+    boxes, has_any = box_table(drawn), False
+    kinds = np.empty(len(boxes), np.uint8)
+    for k, (left, top, right, bottom) in enumerate(boxes):
+        if _is_filled(drawn[top:bottom, left:right]):
+            kinds[k] = _FILLED
+        elif _is_bar(ink, drawn, (left, top, right, bottom), contrast):
+            kinds[k] = _LEVEL_BAR
+        elif bottom - top >= MIN_UPRIGHT and _is_bar(ink.T, drawn.T, (top, left, bottom, right), contrast):
+            kinds[k] = _UPRIGHT_BAR
+        else:
+            kinds[k] = _OTHER
+        has_any |= bool(kinds[k] != _OTHER)
+    return drawn, boxes, kinds, has_any
+
+
+@inner
+def _is_filled(piece: Bytes) -> bool:
+    """Tell whether a piece is a rectangle of a label's size, with something cut out of it."""
+    height, width = piece.shape
+    if not _MIN_PLATE <= height <= width:
+        return False
+    for y in range(height):
+        for x in range(0, width, 1 if y in (0, height - 1) else width - 1):
+            if not piece[y, x]:
+                return False
+    area = 0
+    for held in _row_sums(piece):
+        area += held
+    return area < piece.size
+
+
+@inner
+def _is_bar(ink: Bytes, drawn: Bytes, box: tuple[int, int, int, int], contrast: int) -> bool:
     """Tell whether a piece is a level rectangle of one tone with sharp edges, with or without ticks."""
-    if box.width < max(MIN_BAR, _MIN_ASPECT * box.height):
+    left, top, right, bottom = box
+    width, height = right - left, bottom - top
+    if width < max(MIN_BAR, _MIN_ASPECT * height):
         return False
-    held = drawn[box.slices].sum(axis=1)
-    full = held >= box.width - 2
-    if not full.any() or held[~full].sum() > _MAX_TICKS * box.width * (box.height - full.sum()):
+    rows, full, ticks = _row_sums(drawn[top:bottom, left:right]), 0, 0
+    for y in range(height):
+        if rows[y] >= width - 2:
+            rows[full] = top + y  # The start of the list becomes that of the full rows.
+            full += 1
+        else:
+            ticks += rows[y]
+    if not full or ticks > _MAX_TICKS * width * (height - full):
         return False
-    rows = box.top + np.flatnonzero(full)
-    top, middle, bottom = rows[0], rows[len(rows) // 2], rows[-1]
-    columns = slice(box.left + 1, box.right - 1)
-    tone, spread = (value.item() for value in cv2.meanStdDev(ink[middle, columns]))
+    first, middle, last = rows[0], rows[full // 2], rows[full - 1]
+    tone, spread = _mean_and_deviation(ink[middle, left + 1 : right - 1])
     if tone < _FULL_TONE * contrast or spread > _MAX_SPREAD * tone:
         return False
-    sides = [median(ink[y, columns]) for y in (top - 2, bottom + 2) if 0 <= y < len(ink)]
-    ends = [ink[middle, x] for x in (box.left - 2, box.right + 1) if 0 <= x < ink.shape[1]]
+
     # A wall or a tentacle fades out along its length. A bar may have an animal against one end or one side.
-    clear = sum(value < _CLEAR * tone for value in sides + ends)
-    blurred = ink[top, columns].mean() < _CRISP * tone
-    return clear >= max(len(sides + ends) - (not blurred), 2)
+    seen = clear = 0
+    for y in (first - 2, last + 2):
+        if 0 <= y < len(ink):
+            seen += 1
+            clear += median_of(ink[y, left + 1 : right - 1].astype(np.int32)) < _CLEAR * tone
+    for x in (left - 2, right + 1):
+        if 0 <= x < ink.shape[1]:
+            seen += 1
+            clear += ink[middle, x] < _CLEAR * tone
+    is_crisp = _mean_and_deviation(ink[first, left + 1 : right - 1])[0] >= _CRISP * tone
+    return clear >= max(seen - is_crisp, 2)
+
+
+@inner
+def _mean_and_deviation(line: Bytes) -> tuple[float, float]:
+    total = squares = 0.0
+    for value in line:
+        total += value
+        squares += float(value) * value
+    mean = total / len(line)
+    return mean, math.sqrt(max(squares / len(line) - mean * mean, 0.0))
 
 
 def _is_alone(ink: Bytes, bar: Box) -> bool:
@@ -167,16 +278,13 @@ def _is_alone(ink: Bytes, bar: Box) -> bool:
 
 
 def _is_plate(drawn: NDArray[np.bool_], box: Box) -> bool:
-    """Tell whether a piece is a filled label near a corner, with a bar and text cut out of it."""
+    """Tell whether a piece that is filled is a label near a corner, with a bar and text cut out of it."""
     height, width = drawn.shape
-    if box.height < _MIN_PLATE or box.width < box.height or 3 * box.height > height:
+    if 3 * box.height > height:
         return False
     if min(box.top, height - box.bottom) > box.height or min(box.left, width - box.right) > box.width:
         return False
-    plate = drawn[box.slices]
-    if not (plate[0].all() and plate[-1].all() and plate[:, 0].all() and plate[:, -1].all()):
-        return False
-    holes = piece_boxes(~plate)
+    holes = piece_boxes(~drawn[box.slices])
     return len(holes) >= 3 and any(hole.width >= max(MIN_BAR, 3 * hole.height) for hole in holes)
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gpurqa._core.arrays import Bytes
+from gpurqa._core.arrays import Bytes, Floats
 from gpurqa._core.errors import Status, Unmeasurable
-from gpurqa._core.jit import jit
+from gpurqa._core.jit import inner, jit
 from gpurqa.outline.grey import as_mask
-from gpurqa.outline.pieces import keep_object
+from gpurqa.outline.pieces import Moments, keep_object
 
 MAX_OUTLINE = 65_536
 
@@ -60,20 +60,27 @@ def distance_series(mask: ArrayLike) -> NDArray[np.float64]:
 
 def trace(foreground: Bytes) -> Traced:
     """Trace the largest piece of an image of 0 and 1."""
-    mask = np.zeros(foreground.shape, np.uint8)
-    first = keep_object(foreground, mask)
-    if first < 0:
+    mask, outline, series, area, centroid, touches = _trace(foreground)
+    if not area:
         raise Unmeasurable(Status.BLANK, "the image holds no object")
-    path = np.empty((min(2 * mask.size, MAX_OUTLINE), 2), np.int32)
-    length, touches = _walk(mask, first, path)
-    if length > MAX_OUTLINE:
+    if not len(outline):
         raise Unmeasurable(Status.TOO_LONG, f"the outline has more than {MAX_OUTLINE:,} points")
-    outline, series = np.empty((length, 2), np.int32), np.empty(length)
-    area, x, y = _measure(mask, path, outline, series)
-    return Traced(mask, outline, series, area, (x / area, y / area), touches)
+    return Traced(mask, outline, series, area, centroid, touches)
 
 
 @jit
+def _trace(foreground: Bytes) -> tuple[Bytes, NDArray[np.int32], Floats, int, tuple[float, float], bool]:
+    """Give the fields of `Traced`. The outline is empty if there is no object, or if it is too long."""
+    mask, first, (area, sum_x, sum_y) = keep_object(foreground)
+    path = np.empty((min(2 * area, MAX_OUTLINE), 2), np.int32)
+    length, touches = _walk(mask, first, path) if area else (0, False)
+    length = length if length <= MAX_OUTLINE else 0
+    outline, series = np.empty((length, 2), np.int32), np.empty(length)
+    _measure(path, (area, sum_x, sum_y), outline, series)
+    return mask, outline, series, area, (sum_x / area, sum_y / area), touches
+
+
+@inner
 def _walk(mask: Bytes, first: int, path: NDArray[np.int32]) -> tuple[int, bool]:
     """Follow the boundary clockwise. Unlike `cv2.findContours`, give up once `path` is full."""
     height, width = mask.shape
@@ -84,7 +91,7 @@ def _walk(mask: Bytes, first: int, path: NDArray[np.int32]) -> tuple[int, bool]:
         for turn in range(8):
             d = (heading + 6 + turn) & 7
             u, v = x + _DX[d], y + _DY[d]
-            if (u >= 0) & (u < width) & (v >= 0) & (v < height) and mask[v, u]:
+            if (u >= 0) & (u < width) & (v >= 0) & (v < height) and mask[np.uint64(v), np.uint64(u)]:
                 step = d
                 break
         if n == 0:
@@ -101,30 +108,18 @@ def _walk(mask: Bytes, first: int, path: NDArray[np.int32]) -> tuple[int, bool]:
         x, y, heading = x + _DX[step], y + _DY[step], step
 
 
-@jit
-def _measure(
-    mask: Bytes, path: NDArray[np.int32], outline: NDArray[np.int32], series: NDArray[np.float64]
-) -> tuple[int, int, int]:
-    """Fill `outline` and `series` from the walked path. Returns the area and the sums of x and y."""
-    area = sum_x = sum_y = 0
-    for y in range(mask.shape[0]):
-        held = 0
-        for x in range(mask.shape[1]):
-            held += mask[y, x]
-            sum_x += x if mask[y, x] else 0
-        area += held
-        sum_y += held * y
-
+@inner
+def _measure(path: NDArray[np.int32], moments: Moments, outline: NDArray[np.int32], series: Floats) -> None:
+    """Fill `outline` and `series` from the walked path."""
+    area, sum_x, sum_y = moments
     n = len(series)
     twice = np.empty(2 * n, np.float64)
     largest = 1.0  # the offsets are whole numbers, so only a lone pixel stays below this
     for i in range(n):
-        dx, dy = abs(float(area * path[i, 0] - sum_x)), abs(float(area * path[i, 1] - sum_y))
-        if dx < dy:  # a quarter turn swaps them, and not every C library's hypot is symmetric
-            dx, dy = dy, dx
-        twice[i] = math.hypot(dx, dy)
-        if twice[i] > largest:
-            largest = twice[i]
+        dx, dy = float(area * path[i, 0] - sum_x), float(area * path[i, 1] - sum_y)
+        twice[i] = math.sqrt(dx * dx + dy * dy)
+    for i in range(n):
+        largest = twice[i] if twice[i] > largest else largest
     for i in range(n):
         twice[i] = twice[i + n] = twice[i] / largest
 
@@ -143,4 +138,3 @@ def _measure(
     for i in range(n):
         j = best + i - n if best + i >= n else best + i
         series[i], outline[i, 0], outline[i, 1] = twice[j], path[j, 0], path[j, 1]
-    return area, sum_x, sum_y
