@@ -64,31 +64,31 @@ def _foreground(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int)
             refuse_heap(grey, stats.grain)
         if not (takes_corner and _is_shaded(grey, relief(grey))):
             return _joined(foreground, _PLAIN_REACH, _DASHED)
-    pose = pose_of(grey, stats.background)
-    posed_colour = None if colour is None else pose.apply(colour)
-    return pose.undo(_on_uneven_background(pose.apply(grey), posed_colour, stats, side))
+    return _on_uneven_background(grey, colour, stats, side)
 
 
 def _on_uneven_background(grey: Bytes, colour: Bytes | None, stats: ImageStats, side: int) -> Bytes:
+    picture, pose = grey if colour is None else colour, pose_of(grey, stats.background)
+    grey = pose.apply(grey)
     found = relief(grey)
     pure = _background_behind(grey, stats, found)
     if pure is None and not is_plain(stats) and _is_mottled_crop(grey, found.sigma):
-        inside = rim_foreground(grey if colour is None else colour, side or found.leading_side)
+        inside = rim_foreground(picture, pose, side or found.leading_side)
         if inside is not None:
             return inside
     if found.sigma > _MIN_BUSY:
         refuse_heap(grey, stats.grain)
     if pure is not None:
         foreground = plain_foreground(grey, None, stats._replace(background=pure, noise=0.0), side)
-        return _joined(foreground, _PLAIN_REACH, _DASHED)
+        return pose.undo(_joined(foreground, _PLAIN_REACH, _DASHED))
     if colour is not None:  # a channel may show an object that luma hides
-        tinted = max((relief(colour[..., channel].copy()) for channel in range(3)), key=_clarity)
+        tinted = max((relief(pose.apply(channel)) for channel in cv2.split(colour)), key=_clarity)
         found = tinted if _clarity(tinted) > _CLEARER * _clarity(found) else found
     foreground = noisy_foreground(found, side)
     if not cv2.countNonZero(foreground) and _is_full_of_detail(grey, found):
         darker = side < 0 if side else grey.mean() > 127.5
         cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU | (cv2.THRESH_BINARY_INV if darker else 0), foreground)
-    return _joined(foreground, _NOISY_REACH, _COLONY)
+    return pose.undo(_joined(foreground, _NOISY_REACH, _COLONY))
 
 
 def _joined(foreground: Bytes, least_reach: int, scattered: float) -> Bytes:

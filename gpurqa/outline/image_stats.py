@@ -41,9 +41,9 @@ class ImageStats(NamedTuple):
     """Whether it has a crisp stroke, level or upright, as a scale bar would draw."""
 
 
-def image_stats(grey: Bytes) -> ImageStats:
-    """Describe an 8-bit image."""
-    return ImageStats(*_image_stats(grey))
+def image_stats(grey: Bytes, finds_strokes: bool = False) -> ImageStats:
+    """Describe an 8-bit image. Without `finds_strokes`, it is never said to be `ruled`."""
+    return ImageStats(*_image_stats(grey, finds_strokes))
 
 
 def border(image: Pixels) -> Pixels:
@@ -55,7 +55,8 @@ def border(image: Pixels) -> Pixels:
 
 def median(values: Pixels) -> float:
     """Give what `np.median` does, without its overhead on a few hundred values."""
-    ordered = np.sort(values)
+    ordered = values.astype(np.float32 if values.itemsize <= 2 else values.dtype)  # which sorts in vectors
+    ordered.sort()
     return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
 
 
@@ -69,7 +70,7 @@ def _ranked(counts: NDArray[np.int32], row: np.int64, rank: int) -> int:
 
 
 @jit
-def _image_stats(grey: Bytes) -> tuple[float, float, float, int, int, bool, bool]:
+def _image_stats(grey: Bytes, finds_strokes: bool) -> tuple[float, float, float, int, int, bool, bool]:
     height, width = grey.shape
     values, steps = np.int64(0), np.int64(1)
     counts = np.empty((2, 256), np.int32)
@@ -108,6 +109,8 @@ def _image_stats(grey: Bytes) -> tuple[float, float, float, int, int, bool, bool
     for i in range(len(flat)):
         others = np.uint8(others | ((flat[i] != low) & (flat[i] != high)))
 
+    if not finds_strokes:
+        return background, noise, grain, int(low), int(high), not others, False
     canvas, contrast = framed(grey, _MARGIN, REPEATED), max(background - low, high - background)
     down = np.int64(canvas.shape[1])
     ruled = _has_stroke(canvas, NEXT, down, _LEVEL_RUN, background, contrast) or _has_stroke(

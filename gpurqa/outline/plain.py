@@ -4,18 +4,8 @@ import cv2
 import numpy as np
 
 from gpurqa._core.arrays import Bytes
-from gpurqa._core.jit import jit
-from gpurqa.outline.filters import (
-    BLACK,
-    GREATEST,
-    LEAST,
-    NEXT,
-    framed,
-    over_square,
-    summed,
-    unframed,
-    widened,
-)
+from gpurqa._core.jit import inner, jit
+from gpurqa.outline.filters import framed, unframed
 from gpurqa.outline.image_stats import ImageStats, border, image_stats, median
 
 _FAINT = 9  # grey levels: fainter than this beside a strong object is compression noise
@@ -68,10 +58,10 @@ def _colour_distance(colour: Bytes, side: int) -> Bytes:
     for channel in cv2.split(colour):
         background = np.full_like(channel, round(median(border(channel))))
         if side == 0:
-            difference = cv2.absdiff(channel, background)
+            cv2.absdiff(channel, background, channel)
         else:
-            difference = cv2.subtract(channel, background) if side > 0 else cv2.subtract(background, channel)
-        cv2.max(distance, difference, distance)
+            cv2.subtract(*((channel, background) if side > 0 else (background, channel)), channel)
+        cv2.max(distance, channel, distance)
     return distance
 
 
@@ -81,29 +71,55 @@ def _threshold(grey: Bytes, darker: int, brighter: int, noise: float, share: flo
 
     A pixel needs only `share` of the usual contrast, if its neighbours give the usual support.
     """
-    depth = np.empty(grey.shape, np.uint8)
-    greys, depths = grey.reshape(grey.size), depth.reshape(grey.size)
+    canvas = framed(grey, _MARGIN, np.int64(darker))
+    depths, stride = canvas.reshape(canvas.size), canvas.shape[1]
     floor, ceiling = np.uint8(darker), np.uint8(brighter)
-    for i in range(len(greys)):
-        under = np.uint8(floor - greys[i]) if greys[i] < floor else np.uint8(0)
-        depths[i] = np.uint8(greys[i] - ceiling) if greys[i] > ceiling else under
-    canvas = framed(depth, _MARGIN, BLACK)
-    # The pixels that have all their neighbours on the canvas:
-    start, stop = canvas.shape[1] + 1, canvas.size - canvas.shape[1] - 1
-    depths = canvas.reshape(canvas.size)[start:stop]
-    totals = summed(widened(canvas), NEXT, np.int16(1)).reshape(canvas.size)[start:stop]
-    greatest = over_square(canvas, NEXT, GREATEST).reshape(canvas.size)[start:stop]
-    peak = np.int16(0)
-    for i in range(len(totals)):
-        peak = max(peak, totals[i])
+    for i in range(len(depths)):
+        under = np.uint8(floor - depths[i]) if depths[i] < floor else np.uint8(0)
+        depths[i] = np.uint8(depths[i] - ceiling) if depths[i] > ceiling else under
+
+    # Each pass reads a pixel's neighbours afresh, which spares a large image any further work images.
+    first, count = stride + 1, canvas.size - 2 * stride - 2
+    peak = np.uint16(0)
+    for i in range(count):
+        peak = max(peak, _sum(depths, first + i, stride))
     strength = float(peak) / _WINDOW
 
     above_noise = _CLEAR * noise + _ROUNDING
     level = max(min(strength / _DIM, _FAINT), _HALO * strength, above_noise)
-    support = np.int16(_SUPPORT * level)
+    support = np.uint16(_SUPPORT * level)
     has_object = strength > _MIN_PEAK * noise + _MIN_PEAK_LEVELS
     least = np.uint8(min(max(share * level, above_noise), 255) if has_object else 255)
-    for i in range(len(depths)):
-        is_fringe = np.int16(depths[i] * _SHOULDER) <= greatest[i]
-        depths[i] = (depths[i] > least) & (totals[i] > support) & (not is_fringe)
-    return unframed(over_square(over_square(canvas, NEXT, GREATEST), NEXT, LEAST), _MARGIN)
+    result = np.zeros(canvas.shape, np.uint8)
+    marked, is_clear = result.reshape(canvas.size), depths
+    for i in range(count):
+        at = first + i
+        here = depths[np.uint64(at)]
+        marked[np.uint64(at)] = (
+            (here > least)
+            & (_sum(depths, at, stride) > support)
+            & (np.uint16(here * _SHOULDER) > _greatest(depths, at, stride))
+        )
+    for i in range(count):
+        is_clear[np.uint64(first + i)] = _greatest(marked, first + i, stride) == 0
+    for i in range(count):
+        marked[np.uint64(first + i)] = _greatest(is_clear, first + i, stride) == 0
+    return unframed(result, _MARGIN)
+
+
+@inner
+def _sum(image: Bytes, at: int, stride: int) -> np.uint16:
+    total = np.uint16(0)
+    for dy in range(-1, 2):
+        for dx in range(-1, 2):
+            total = np.uint16(total + image[np.uint64(at + dy * stride + dx)])
+    return total
+
+
+@inner
+def _greatest(image: Bytes, at: int, stride: int) -> np.uint8:
+    greatest = np.uint8(0)
+    for dy in range(-1, 2):
+        for dx in range(-1, 2):
+            greatest = max(greatest, image[np.uint64(at + dy * stride + dx)])
+    return greatest

@@ -241,9 +241,8 @@ def _hull_area(outline: NDArray[np.int32], height: int) -> float:
         for y in range(top, bottom + 1):
             while corners > 1:
                 last, before = rows[corners - 1], rows[corners - 2]
-                if (reach[last] - reach[before]) * (y - before) > (reach[y] - reach[before]) * (
-                    last - before
-                ):
+                rise, whole_rise = reach[last] - reach[before], reach[y] - reach[before]
+                if rise * (y - before) > whole_rise * (last - before):
                     break
                 corners -= 1
             rows[corners] = y

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gpurqa._core.arrays import Bytes, Pixels
 from gpurqa._core.jit import inner, jit
 from gpurqa.outline.image_stats import median
+from gpurqa.outline.pose import Orientation
 
 _SIDE = 96  # the picture is resampled to this square
 _ANGLES, _RADII = 96, 64
@@ -37,13 +38,14 @@ _LAPS = 3
 _MAX_STEP = 3  # radii from one angle to the next
 
 
-def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
+def rim_foreground(picture: Bytes, pose: Orientation, side: int) -> Bytes | None:
     """Mark the inside of the best rim in a grey or colour picture. Gives None if no object fills the frame.
 
     The object is darker than the background if `side` is negative, and brighter otherwise.
     """
-    small = cv2.resize(picture if side < 0 else ~picture, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    evidence = _evidence(small.astype(np.float32))
+    small = _resampled(picture.reshape(*picture.shape[:2], -1))
+    small = pose.apply(small if picture.ndim == 3 else small[..., 0])
+    evidence = _evidence((small if side < 0 else ~small).astype(np.float32))
     polar: Pixels = cv2.remap(evidence, _MAP_X, _MAP_Y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     polar[_OUTSIDE] = 0
     if np.count_nonzero(polar.max(axis=1) < _OBJECT_EVIDENCE) > _MAX_OPEN * _ANGLES:
@@ -51,14 +53,42 @@ def rim_foreground(picture: Bytes, side: float) -> Bytes | None:
     radii = _best_path(_scores(polar))
     wrapped = np.concatenate([radii[-2:], radii, radii[:2]])
     reach = np.convolve(_REACH[wrapped], _SMOOTHING, "valid")
-    height, width = picture.shape[:2]
+    height, width = picture.shape[1::-1] if pose.is_transposed else picture.shape[:2]
     x = (0.5 + reach * _COSINES / _SIDE) * width - 0.5
     y = (0.5 + reach * _SINES / _SIDE) * height - 0.5
     foreground = np.zeros((height, width), np.uint8)
     cv2.fillPoly(foreground, [np.rint(np.stack([x, y], axis=1) * 8).astype(np.int32)], 1, shift=3)
     inside: Pixels = cv2.resize(foreground, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
     lead = cv2.mean(evidence, inside)[0] - cv2.mean(evidence, inside ^ 1)[0]
-    return foreground if lead > _MIN_LEAD and cv2.countNonZero(inside) > _MIN_SHARE * inside.size else None
+    fills_frame = lead > _MIN_LEAD and cv2.countNonZero(inside) > _MIN_SHARE * inside.size
+    return pose.undo(foreground) if fills_frame else None
+
+
+@jit
+def _resampled(picture: Bytes) -> Bytes:
+    """Give the mean of a picture in each cell of the square. It is exact, and so the same in every pose."""
+    height, width, channels = picture.shape
+    rows, small = picture.reshape(height, -1), np.empty((_SIDE, _SIDE, channels), np.uint8)
+    band = np.empty(width * channels, np.int32)
+    for row in range(_SIDE):
+        top, bottom = row * height, (row + 1) * height  # in parts of a pixel, of which there are _SIDE
+        for x in range(len(band)):
+            band[x] = 0
+        for y in range(top // _SIDE, (bottom - 1) // _SIDE + 1):
+            weight = np.int32(min(bottom, (y + 1) * _SIDE) - max(top, y * _SIDE))
+            for x in range(len(band)):
+                band[x] += weight * rows[y, x]
+        for channel in range(channels):
+            x = total = left = 0
+            for column in range(_SIDE):
+                edge = (column + 1) * width
+                while (x + 1) * _SIDE < edge:  # A cell is the difference of two sums from the left.
+                    total += band[np.uint64(x * channels + channel)]
+                    x += 1
+                right = total * _SIDE + band[np.uint64(x * channels + channel)] * (edge - x * _SIDE)
+                small[row, column, channel] = (right - left) / (height * width) + 0.5
+                left = right
+    return small
 
 
 def _evidence(small: Pixels) -> NDArray[np.float32]:

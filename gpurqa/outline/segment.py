@@ -66,7 +66,7 @@ def find_shape(
             reason = f"a footer of {segmentation.footer} rows leaves nothing of the image's {len(image)}"
             raise Unmeasurable(Status.BLANK, reason)
         image = image[: -segmentation.footer]
-    view = _look(as_picture(image, segmentation.bit_depth))
+    view = _look(as_picture(image, segmentation.bit_depth), finds_strokes=True)
     return _within_margins(image, view, segmentation) or _segment(image, view, segmentation)
 
 
@@ -77,9 +77,9 @@ class _View(NamedTuple):
     stats: ImageStats
 
 
-def _look(picture: Picture) -> _View:
+def _look(picture: Picture, finds_strokes: bool = False) -> _View:
     grey = eight_bit(picture)
-    return _View(picture, grey, image_stats(grey))
+    return _View(picture, grey, image_stats(grey, finds_strokes))
 
 
 def _within_margins(image: Pixels, whole: _View, segmentation: Segmentation) -> Shape | None:
@@ -90,7 +90,8 @@ def _within_margins(image: Pixels, whole: _View, segmentation: Segmentation) -> 
     box = within_margins(picture.grey, picture.white)
     if (box.height, box.width) == picture.grey.shape:
         return None
-    view = _look(picture._replace(cut_out=None).changed(lambda each: each[box.slices].copy()))
+    cropped = picture._replace(cut_out=None).changed(lambda each: each[box.slices].copy())
+    view = _look(cropped, finds_strokes=True)
     background, outside = _background(view), np.ones(picture.grey.shape, np.uint8)
     outside[box.slices] = 0
     margin = max(box.left, box.top, picture.grey.shape[1] - box.right, len(outside) - box.bottom)

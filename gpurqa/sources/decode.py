@@ -1,6 +1,5 @@
 """The bytes of an image file to pixels, by decoders that report damage, and pixels to a PNG file."""
 
-import hashlib
 import io
 import logging
 import re
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import simplejpeg
+import xxhash
 
 from gpurqa._core.arrays import Flags, Pixels, check_size
 from gpurqa._core.errors import Status, Unmeasurable
@@ -55,9 +55,9 @@ class Image(NamedTuple):
     def pixel_hash(self) -> str:
         """Name the pixels by 64 bits. The letter before them keeps a spreadsheet from seeing a number."""
         pixels = _fewest_channels(self.pixels)
-        digest = hashlib.sha256(f"{pixels.shape}{pixels.dtype.char}".encode())
+        digest = xxhash.xxh3_64(f"{pixels.shape}{pixels.dtype.char}".encode())
         digest.update(np.ascontiguousarray(pixels).data)
-        return "h" + digest.hexdigest()[:16]
+        return "h" + digest.hexdigest()
 
 
 def _fewest_channels(pixels: Pixels) -> Pixels:
