@@ -145,8 +145,8 @@ def _has_stroke(
     for block in range(0, len(end), _BLOCK):
         count, found = min(_BLOCK, len(end) - block), np.uint8(0)
         for offset in range(count):
-            i = np.uint64(block + offset)
-            found = np.uint8(found | (is_edge[i] & second[i] & middle[i] & end[i]))
+            at = np.uint64(block + offset)
+            found = np.uint8(found | (is_edge[at] & second[at] & middle[at] & end[at]))
         for start in range(block, block + (count if found else 0)):
             if is_edge[start] and _is_even(is_edge[start:], here[start:], last[start:], along, run):
                 return True

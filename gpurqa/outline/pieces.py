@@ -109,7 +109,7 @@ def keep_object(foreground: Bytes) -> tuple[Bytes, int, Moments]:
     Also gives the flat index of the object's first pixel, or -1 if there is none, and its moments.
     """
     mask, runs = np.zeros(foreground.shape, np.uint8), label(foreground, ONE, EIGHT)
-    moments = (0, 0, 0)
+    moments: Moments = (0, 0, 0)
     if len(runs) == 0:
         return mask, -1, moments
     best = 0
@@ -123,7 +123,7 @@ def keep_object(foreground: Bytes) -> tuple[Bytes, int, Moments]:
             moments, bottom = _with_run(moments, runs, k), runs[k, ROW]
     area, sum_x, sum_y = fill_holes(mask[top : bottom + 1])
     moments = moments[0] + area, moments[1] + sum_x, moments[2] + sum_y + int(area * top)
-    return mask, int(top * mask.shape[1] + runs[best, START]), moments
+    return mask, int(top * foreground.shape[1] + runs[best, START]), moments
 
 
 @inner

@@ -89,7 +89,7 @@ def _relief(channel: Bytes) -> tuple[Heights, float, int, int]:
 @inner
 def _contrast(height: Heights) -> tuple[int, int]:
     """Give the peak in grey levels, and by how much the squares above the background exceed those below."""
-    flat, peak, lead = height.reshape(height.size), np.int16(0), 0
+    flat, peak, lead = height.reshape(height.size), np.int16(0), np.int64(0)
     for start in range(0, len(flat), _SAFE_SUM):
         block, total = flat[start : start + _SAFE_SUM], np.int32(0)
         for i in range(len(block)):

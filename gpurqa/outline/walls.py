@@ -223,7 +223,7 @@ def seal_frame(foreground: Bytes) -> None:
 
 
 @inner
-def _is_marked(flat: Bytes, first: int, inwards: int) -> bool:
+def _is_marked(flat: Bytes, first: np.int64, inwards: np.int64) -> bool:
     """Tell whether any of `_SEAL` pixels in a line is foreground."""
     marked = np.uint8(0)
     for line in range(_SEAL):

@@ -25,6 +25,9 @@ log = logging.getLogger("gpurqa")
 MAX_PIXELS_HELD = 1 << 24
 """Shapes are measured once they hold this many pixels, at 4 to 12 bytes each."""
 MAX_SHAPES_HELD = 4096
+MAX_PIXELS_DECODED = 1 << 20
+"""Images are segmented once they have this many pixels. Decoding some and then segmenting them is a tenth
+quicker than taking turns, as the processor keeps each step's code and learns its branches."""
 MIN_AREA, MIN_STEPS = 32, 64
 """With fewer pixels, or fewer changes of grey along its rows, an object is a speck: another can have
 the very same pixels by chance."""
@@ -108,6 +111,8 @@ class Measuring:
     def __post_init__(self) -> None:
         self._statuses: list[Status] = []
         self._hashes: list[str | None] = []
+        self._decoded: list[tuple[int, str, Image]] = []
+        self._pixels_decoded = 0
         self._held: list[_Held] = []
         self._pixels_held = 0
         self._found: dict[int, dict[str, object]] = {}
@@ -125,16 +130,18 @@ class Measuring:
                     self._try_alone(row, item)
                 image = item.load()
                 pixel_hash = image.pixel_hash()
-                self._hold(row, item.id, image)
+                self._decoded.append((row, item.id, image))
+                self._pixels_decoded += image.pixels.size
         except Exception as error:
             status = self._blame(item.id, error)
         self._statuses.append(status)
         self._hashes.append(pixel_hash)
-        if self._pixels_held >= MAX_PIXELS_HELD or len(self._held) >= MAX_SHAPES_HELD:
-            self._flush()
+        if self._pixels_decoded >= MAX_PIXELS_DECODED:
+            self._segment()
 
     def finish(self, pixel_sizes: pa.Array) -> Chunk:
         """Give the status, flags, sizes and features of every object taken."""
+        self._segment()
         self._flush()
         names = catalogue.columns(self.recipe.settings.features)
         values = np.full((len(SIZES) + len(names), len(self._statuses)), np.nan)
@@ -174,6 +181,17 @@ class Measuring:
         if self.recipe.finds_bit_depth and (bits_needed(image.pixels) or 0) > (segmentation.bit_depth or 0):
             raise DeeperImage
         return shape_of(name, image, segmentation, self.recipe.masks)
+
+    def _segment(self) -> None:
+        """Find the shapes of the decoded images, and measure them whenever enough are held."""
+        decoded, self._decoded, self._pixels_decoded = self._decoded, [], 0
+        for row, name, image in decoded:
+            try:
+                self._hold(row, name, image)
+            except Exception as error:
+                self._statuses[row] = self._blame(name, error)
+            if self._pixels_held >= MAX_PIXELS_HELD or len(self._held) >= MAX_SHAPES_HELD:
+                self._flush()
 
     def _hold(self, row: int, name: str, image: Image) -> None:
         shape = self._shape(name, image)

@@ -23,7 +23,8 @@ def by_definition(mask):
     filled = ndimage.binary_fill_holes(labels == 1 + np.bincount(labels.ravel())[1:].argmax())
     (contour,), _ = cv2.findContours(filled.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     outline = contour[::-1, 0].astype(np.int64)
-    distances = np.hypot(*(filled.sum() * outline - np.argwhere(filled).sum(axis=0)[::-1]).T)
+    offsets = filled.sum() * outline - np.argwhere(filled).sum(axis=0)[::-1]
+    distances = np.sqrt(np.square(offsets).sum(axis=1))
     distances /= distances.max() or 1
     return filled, outline, max(np.roll(distances, -start).tolist() for start in range(len(distances)))
 
