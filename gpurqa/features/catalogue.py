@@ -11,8 +11,8 @@ from gpurqa._core.arrays import Floats
 from gpurqa._core.backends import Backend, Backends
 from gpurqa._core.errors import GpurqaError, Status
 from gpurqa._core.trials import Stage
-from gpurqa.features.featureset import Measured, Measurer, PatchMeasurer
-from gpurqa.features.patch import Patch
+from gpurqa.features import image_sets
+from gpurqa.features.featureset import Measured, Measurer
 from gpurqa.outline import Shape, find_shape
 from gpurqa.recurrence import Parameters
 from gpurqa.synthetic import draw_shapes
@@ -21,38 +21,16 @@ SETS = {
     "standard": "standard",
     "rqa": "recurrence",
     "esq": "recurrence",
-    "grey": "grey",
-    "levels": "levels",
-    "thickness": "thickness",
-    "texture": "texture",
-    "profile": "profile",
-    "symmetry": "symmetry",
-    "fourier": "fourier",
-    "curvature": "curvature",
-    "hull": "hull",
-    "colour": "colour",
+    **dict.fromkeys(image_sets.COLUMNS, "image_sets"),
     "loops": "loops",
     "coccolith": "coccolith",
 }
 """Each set's module, in the order of a table's columns. The module has a `MEASURER`, and if it serves
-several sets, a dict `COLUMNS` that says which columns belong to each."""
+several sets, a dict `COLUMNS` that says which columns belong to each. The image sets have no
+`MEASURER`, since they run on the CPU under every back end."""
 
 PAPER = ("standard", "rqa", "esq")
-DEFAULT = (
-    *PAPER,
-    *(
-        "grey",
-        "levels",
-        "thickness",
-        "texture",
-        "profile",
-        "symmetry",
-        "fourier",
-        "curvature",
-        "hull",
-        "colour",
-    ),
-)
+DEFAULT = (*PAPER, *image_sets.COLUMNS)
 GROUPS = {"paper": PAPER, "default": DEFAULT, "all": tuple(SETS)}
 TRIAL_SHAPES = 1024
 
@@ -87,8 +65,9 @@ def example_shapes(count: int) -> list[Shape]:
     return list(islice(cycle(shapes), count))
 
 
-def _measurers(sets: Iterable[str]) -> dict[str, Measurer | PatchMeasurer]:
-    return {SETS[name]: import_module(f"gpurqa.features.{SETS[name]}").MEASURER for name in sets}
+def _measurers(sets: Iterable[str]) -> dict[str, Measurer]:
+    modules = (SETS[name] for name in sets if name not in image_sets.COLUMNS)
+    return {module: import_module(f"gpurqa.features.{module}").MEASURER for module in modules}
 
 
 def _stage(module: str, measurer: Measurer) -> Stage:
@@ -101,34 +80,29 @@ def _stage(module: str, measurer: Measurer) -> Stage:
 
 def stages() -> list[Stage]:
     """List the parts of measuring that a GPU can do."""
-    return [_stage(module, each) for module, each in _measurers(SETS).items() if isinstance(each, Measurer)]
+    return [_stage(module, each) for module, each in _measurers(SETS).items()]
 
 
 def measure(
     shapes: Sequence[Shape], sets: Sequence[str], parameters: Parameters, backends: Backends
 ) -> Measured:
     """Measure a batch of shapes, giving `columns(sets)`. Sets that share a module share its work."""
-    measurers = _measurers(sets)
-    names = [name for measurer in measurers.values() for name in measurer.columns]
-    values = np.zeros((len(shapes), len(names)))
-    blocks = np.hsplit(values, np.cumsum([len(measurer.columns) for measurer in measurers.values()])[:-1])
+    names: list[str] = []
+    blocks = []
     failed: dict[int, Status] = {}
-    one_by_one = []
-    for (module, measurer), block in zip(measurers.items(), blocks, strict=True):
-        if isinstance(measurer, PatchMeasurer):
-            one_by_one.append((measurer.fill, block))
-        elif shapes:
-            block[:], failures = backends.run(
+    for module, measurer in _measurers(sets).items():
+        names += measurer.columns
+        block = np.zeros((0, len(measurer.columns)))
+        if shapes:
+            block, failures = backends.run(
                 _stage(module, measurer), partial(measurer.measure, shapes, parameters)
             )
             failed = failures | failed
-    if one_by_one:
-        for row, patch in enumerate(map(Patch, shapes)):
-            for fill, block in one_by_one:
-                fill(patch, block[row])
-        # They start from float32 images. Digits beyond those are noise, and would double the table on disk.
-        for _, block in one_by_one:
-            block[:] = block.astype(np.float32)
-    values[list(failed)] = np.nan
+        blocks.append(block)
+    if of_images := [name for name in image_sets.COLUMNS if name in sets]:
+        names += columns(of_images)
+        blocks.append(image_sets.measure(shapes, of_images))
     place = {name: index for index, name in enumerate(names)}
-    return Measured(values[:, [place[name] for name in columns(sets)]], failed)
+    values = np.hstack(blocks).take([place[name] for name in columns(sets)], axis=1)
+    values[list(failed)] = np.nan
+    return Measured(values, failed)

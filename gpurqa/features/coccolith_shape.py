@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gpurqa._core.arrays import Floats
 from gpurqa._core.geometry import PIXEL_VARIANCE, fit_conics, principal_axes
 from gpurqa._core.jit import jit
-from gpurqa.features.patch import resample
+from gpurqa.features.resampling import resample
 from gpurqa.outline import Shape
 
 COLUMNS = (

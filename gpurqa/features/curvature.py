@@ -12,64 +12,90 @@ from the midpoint of the points s before and s after it, over the s steps' lengt
 
 import math
 
-import numpy as np
-
 from gpurqa._core.arrays import Floats
-from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer, slots
-from gpurqa.features.patch import LOOP_POINTS, Patch, amplitude, deviation
+from gpurqa._core.jit import inner, jit
+from gpurqa.features.featureset import slots
+from gpurqa.features.lanes import (
+    LANES,
+    Image,
+    above,
+    count_positive,
+    every,
+    larger,
+    largest,
+    load,
+    root,
+    smaller,
+    smallest,
+    store,
+    total,
+)
+from gpurqa.features.planes import blank
+from gpurqa.features.resampling import LOOP_POINTS, LOOP_WAVES
+from gpurqa.features.summaries import amplitude
 
 _SPANS = (2, 4, 8, 16)
-_NAMES = ("mean", "sd", "skew", "min", "max", "concave", "tips", "notches", "neck", "h1", "h2", "h3", "h4")
+_CONCAVE, _NOTCH, _TIP = -0.1, -0.3, 0.5
+_FLAT = 1e-4  # of the span's length squared: a triangle of three points that is smaller is only rounding
+_HARMONICS = 4
+_NAMES = (
+    *("mean", "sd", "skew", "min", "max", "concave", "tips", "notches", "neck"),
+    *(f"h{order + 1}" for order in range(_HARMONICS)),
+)
 _SPAN = slots(*_NAMES)
 
-
-def _fill(patch: Patch, out: Floats) -> None:
-    _measure(patch.loop, out)
+COLUMNS = tuple(f"bulge{span}_{name}" for span in _SPANS for name in _NAMES)
 
 
 @jit
-def bulges(loop: Floats, span: int) -> Floats:
-    """Return rows of each point's bulge and of its chord over the arc, at a span."""
-    n = loop.shape[1]
-    arc = 1e-9
-    for i in range(n):
-        dx, dy = loop[0, i] - loop[0, i - 1], loop[1, i] - loop[1, i - 1]
-        arc += math.sqrt(dx * dx + dy * dy) * span / n
-    result = np.zeros((2, n))
-    for i in range(n):
-        a, b = i - span, i + span - n
-        cx, cy = loop[0, b] - loop[0, a], loop[1, b] - loop[1, a]
-        dx, dy = loop[0, i] - (loop[0, a] + loop[0, b]) / 2, loop[1, i] - (loop[1, a] + loop[1, b]) / 2
-        side = dx * cy - dy * cx
-        distance = math.sqrt(dx * dx + dy * dy) / arc
-        result[0, i] = distance if side >= -1e-9 else -distance
-        result[1, i] = math.sqrt(cx * cx + cy * cy) / (2 * arc)
+def bulges(loop: Floats, span: int) -> Image:
+    """Return rows of each point's bulge and of its chord over the arc, at a span. Each ends as it began."""
+    points = blank(2, LOOP_POINTS + 2 * span)  # with the ends continued
+    xs, ys = points[0], points[1]
+    for i in range(len(xs)):
+        xs[i], ys[i] = loop[0, (i - span) & (LOOP_POINTS - 1)], loop[1, (i - span) & (LOOP_POINTS - 1)]
+    steps = every(0)
+    for at in range(0, LOOP_POINTS, LANES):
+        dx, dy = load(xs, at + 1) - load(xs, at), load(ys, at + 1) - load(ys, at)
+        steps = steps + root(dx * dx + dy * dy)
+    arc = total(steps) * span / LOOP_POINTS + 1e-9
+    result = blank(2, LOOP_POINTS + 1)
+    bulge, chord = result[0], result[1]
+    for at in range(0, LOOP_POINTS, LANES):
+        x0, y0, x1, y1 = load(xs, at), load(ys, at), load(xs, at + 2 * span), load(ys, at + 2 * span)
+        cx, cy = x1 - x0, y1 - y0
+        dx, dy = load(xs, at + span) - (x0 + x1) / 2, load(ys, at + span) - (y0 + y1) / 2
+        sign = 1 - 2 * above(dy * cx - dx * cy, _FLAT * arc * arc)
+        store(bulge, at, sign * root(dx * dx + dy * dy) / arc)
+        store(chord, at, root(cx * cx + cy * cy) / (2 * arc))
+    bulge[-1], chord[-1] = bulge[0], chord[0]
     return result
 
 
-@jit
-def _measure(loop: Floats, out: Floats) -> None:
-    n = float(LOOP_POINTS)
+@inner
+def fill(loop: Floats, out: Floats) -> None:
+    spans = out.view(_SPAN)
     for index in range(len(_SPANS)):
         both = bulges(loop, _SPANS[index])
         bulge, chord = both[0], both[1]
-        total = squares = cubes = concave = tips = notches = 0.0
-        least, most, shortest = bulge[0], bulge[0], chord[0]
-        for i in range(LOOP_POINTS):
-            b = bulge[i]
-            total, squares, cubes = total + b, squares + b * b, cubes + b * b * b
-            least, most, shortest = min(least, b), max(most, b), min(shortest, chord[i])
-            concave += b < -0.1
-            tips += (b > 0.5) & (bulge[i - 1] <= 0.5)
-            notches += (b < -0.3) & (bulge[i - 1] >= -0.3)
-        own, mean, sd = out.view(_SPAN)[index], total / n, deviation(n, total, squares)
-        third = cubes / n - 3 * mean * squares / n + 2 * mean * mean * mean
-        own["mean"], own["sd"], own["min"], own["max"] = mean, sd, least, most
-        own["skew"] = third / ((sd + 0.01) * (sd + 0.01) * (sd + 0.01))
-        own["concave"], own["tips"], own["notches"], own["neck"] = concave / n, tips, notches, shortest
-        own["h1"], own["h2"] = amplitude(bulge, 1), amplitude(bulge, 2)
-        own["h3"], own["h4"] = amplitude(bulge, 3), amplitude(bulge, 4)
-
-
-MEASURER = PatchMeasurer(tuple(f"bulge{span}_{name}" for span in _SPANS for name in _NAMES), _fill)
+        first = squares = cubes = every(0)
+        least, most, shortest = load(bulge, 0), load(bulge, 0), load(chord, 0)
+        concave = tips = notches = 0
+        for at in range(0, LOOP_POINTS, LANES):
+            here, following = load(bulge, at), load(bulge, at + 1)
+            first, least, most = first + here, smaller(least, here), larger(most, here)
+            shortest = smaller(shortest, load(chord, at))
+            concave += count_positive(_CONCAVE - here)
+            tips += count_positive(above(here, _TIP) - above(following, _TIP))
+            notches += count_positive(above(_NOTCH, here) - above(_NOTCH, following))
+        mean = total(first) / LOOP_POINTS
+        for at in range(0, LOOP_POINTS, LANES):
+            offset = load(bulge, at) - mean
+            squares, cubes = squares + offset * offset, cubes + offset * offset * offset
+        own, sd = spans[index], math.sqrt(total(squares) / LOOP_POINTS)
+        own["mean"], own["sd"], own["min"], own["max"] = mean, sd, smallest(least), largest(most)
+        own["skew"] = total(cubes) / LOOP_POINTS / ((sd + 0.01) * (sd + 0.01) * (sd + 0.01))
+        own["concave"], own["neck"] = concave / LOOP_POINTS, smallest(shortest)
+        own["tips"], own["notches"] = tips, notches
+        for order in range(1, _HARMONICS + 1):
+            out[(index + 1) * len(_NAMES) - _HARMONICS + order - 1] = amplitude(bulge, LOOP_WAVES, order)

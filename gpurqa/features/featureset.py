@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from gpurqa._core.backends import Backend
 from gpurqa._core.errors import Status
-from gpurqa.features.patch import Patch
 from gpurqa.outline import Shape
 from gpurqa.recurrence import Parameters
 
@@ -39,14 +38,3 @@ class Measurer:
     measure: Callable[[Sequence[Shape], Parameters, Backend], Measured]
     max_threads: int = 1
     """The most threads that it uses on the CPU."""
-
-
-@dataclass(frozen=True)
-class PatchMeasurer:
-    """A function that measures one object on the CPU, under every back end, and the columns that it gives.
-
-    It fills a row of zeros with finite values. The sets of this kind share one `Patch` for each object.
-    """
-
-    columns: tuple[str, ...]
-    fill: Callable[[Patch, NDArray[np.float64]], None]

@@ -1,6 +1,6 @@
 """The set `grey`: how far the object's pixels stand out from the background, and where.
 
-c is the contrast, B less the background, over all pieces of the object.
+c is the contrast over all pieces of the object: B less the background, as a share of the light.
 
 - `grey_p*`: percentiles of c, to 1/128.
 - `grey_mean`, `grey_sd`, `grey_skew`, `grey_kurtosis`; `grey_mass`, the sum of |c|.
@@ -10,60 +10,63 @@ c is the contrast, B less the background, over all pieces of the object.
 import numpy as np
 
 from gpurqa._core.arrays import Floats
-from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer, slots
-from gpurqa.features.patch import Image, Patch, deviation, quantile
+from gpurqa._core.jit import inner
+from gpurqa.features.featureset import slots
+from gpurqa.features.lanes import LANES, add_to, count_positive, equal, every, load, store, total, whole_part
+from gpurqa.features.patch import Patch
+from gpurqa.features.planes import blank
+from gpurqa.features.summaries import deviation, quantile, ratio, totals
 
 _PERCENTS = (1, 10, 25, 50, 75, 90, 99)
 _SHELLS, _BINS = 5, 256
 _WHOLE_NAMES, _SHELL_NAMES = ("mean", "sd", "skew", "kurtosis", "mass"), ("mean", "sd")
 _WHOLE, _SHELL = slots(*_WHOLE_NAMES), slots(*_SHELL_NAMES)
 
+COLUMNS = (
+    *(f"grey_p{percent}" for percent in _PERCENTS),
+    *(f"grey_{name}" for name in _WHOLE_NAMES),
+    *(f"grey_shell{shell + 1}_{what}" for shell in range(_SHELLS) for what in _SHELL_NAMES),
+)
 
-def _fill(patch: Patch, out: Floats) -> None:
-    _measure(patch.small[0], patch.depth, patch.scale, out)
 
+@inner
+def fill(patch: Patch, out: Floats) -> None:
+    contrast, region, depth = patch.contrast, patch.region, patch.depth
+    histogram, bins, n = np.zeros(_BINS + 2, np.int64), blank(len(patch.blocks), LANES), 0
+    first = mass = second = third = fourth = every(0)
+    for block, at in enumerate(patch.blocks):
+        inside = load(region, at)
+        c = load(contrast, at) * inside
+        n, first, mass = n + count_positive(inside), first + c, mass + abs(c)
+        store(bins, block * LANES, inside * (whole_part((c + 1) * (_BINS / 2)) + 1))  # 0 is off the object
+    mean = total(first) / n
 
-@jit
-def _measure(contrast: Image, depth: Image, scale: float, out: Floats) -> None:
-    values, depths = contrast.ravel(), depth.ravel()
-    deepest = 0.0
-    for i in range(len(depths)):
-        deepest = max(deepest, depths[i])
-    histogram, shells = np.zeros(_BINS + 1), np.zeros((_SHELLS, 3))
-    n = s1 = s2 = s3 = s4 = mass = 0.0
-    per_shell = _SHELLS / deepest
-    for i in range(len(values)):
-        if depths[i] > 0:
-            c = np.float64(values[i])
-            histogram[int((c + 1) * (_BINS / 2))] += 1
-            n, s1, s2, s3, s4 = n + 1, s1 + c, s2 + c * c, s3 + c * c * c, s4 + c * c * c * c
-            mass += abs(c)
-            shell = int((depths[i] - 0.5) * per_shell)
-            shells[shell, 0] += 1
-            shells[shell, 1] += c
-            shells[shell, 2] += c * c
+    for index in bins.reshape(-1):
+        histogram[np.uint32(index)] += 1
     for k in range(len(_PERCENTS)):
-        out[k] = quantile(histogram, n, _PERCENTS[k] / 100) / (_BINS / 2) - 1
-    mean, sd = s1 / n, deviation(n, s1, s2)
-    third = s3 / n - 3 * mean * s2 / n + 2 * mean * mean * mean
-    fourth = s4 / n - 4 * mean * s3 / n + 6 * mean * mean * s2 / n - 3 * mean * mean * mean * mean
+        out[k] = quantile(histogram[1:], n, _PERCENTS[k] / 100) / (_BINS / 2) - 1
+
+    sums = blank(3 * _SHELLS, LANES)
+    for at in patch.blocks:
+        inside = load(region, at)
+        offset = (load(contrast, at) - mean) * inside
+        square = offset * offset
+        second, third, fourth = second + square, third + square * offset, fourth + square * square
+        shells = whole_part((load(depth, at) - 0.5) * (_SHELLS / patch.deepest))
+        for shell in range(_SHELLS):
+            within = equal(shells, shell) * inside
+            add_to(sums, 3 * shell, within)
+            add_to(sums, 3 * shell + 1, within * offset)
+            add_to(sums, 3 * shell + 2, within * square)
+    sd = deviation(float(n), 0.0, total(second))
     spread = sd + 1 / _BINS  # a flat object has no skew, whatever rounding leaves of its variance
     first_shell = len(_PERCENTS) + len(_WHOLE_NAMES)
     whole = out[len(_PERCENTS) : first_shell].view(_WHOLE)[0]
-    whole["mean"], whole["sd"], whole["mass"] = mean, sd, mass * scale * scale
-    whole["skew"] = third / (spread * spread * spread)
-    whole["kurtosis"] = fourth / (spread * spread * spread * spread)
-    for shell, own in enumerate(out[first_shell:].view(_SHELL)):
-        count, total, squares = shells[shell, 0], shells[shell, 1], shells[shell, 2]
-        own["mean"], own["sd"] = total / count if count else mean, deviation(count, total, squares)
-
-
-MEASURER = PatchMeasurer(
-    (
-        *(f"grey_p{percent}" for percent in _PERCENTS),
-        *(f"grey_{name}" for name in _WHOLE_NAMES),
-        *(f"grey_shell{shell + 1}_{what}" for shell in range(_SHELLS) for what in _SHELL_NAMES),
-    ),
-    _fill,
-)
+    whole["mean"], whole["sd"], whole["mass"] = mean, sd, total(mass) * patch.scale * patch.scale
+    whole["skew"] = total(third) / (n * spread * spread * spread)
+    whole["kurtosis"] = total(fourth) / (n * spread * spread * spread * spread)
+    found, named = totals(sums), out[first_shell:].view(_SHELL)
+    for shell in range(_SHELLS):
+        count, offsets, squares = found[3 * shell], found[3 * shell + 1], found[3 * shell + 2]
+        named[shell]["mean"] = mean + ratio(offsets, count)
+        named[shell]["sd"] = deviation(count, offsets, squares)

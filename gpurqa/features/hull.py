@@ -5,78 +5,115 @@
 - `hull_length`, `hull_width`: its greatest and least caliper widths in pixels. `hull_aspect`: their ratio.
 - `hull_box`: its share of the smallest rectangle round it.
 - `bay1_depth` to `bay3_depth`: the three deepest bays between outline and hull, over the hull's radius
-  √(area/π). `bay_mean`, `bay_sd`: of the depth of all outline points. `bays`: how many are deeper than 0.1.
+  √(area/π). `bays`: how many are deeper than 0.1. A bay ends on either side where the depth has fallen to a
+  third. `bay_mean`, `bay_sd`: of the depth of 128 points at equal steps round the outline.
 """
 
 import math
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Floats
-from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer, slots
-from gpurqa.features.patch import Patch, deviation
+from gpurqa._core.jit import inner
+from gpurqa.features.featureset import slots
+from gpurqa.features.lanes import LANES, Image, every, larger, largest, load, smaller, smallest, store
+from gpurqa.features.planes import blank
+from gpurqa.features.resampling import LOOP_POINTS
+from gpurqa.features.standard_cpu import Outline, convex_side, row_ends
+from gpurqa.features.summaries import deviation
 
 _DEEPEST = 3
+_BAY = 0.1  # of the hull's radius: a shallower one is not counted
+_SHORE = 1 / 3  # of a bay's depth, to which the outline comes back on either side
+_ROUNDING = 1e-4  # of the hull's radius
 _NAMES = (
     *(f"hull_{name}" for name in ("area", "perimeter", "round", "length", "width", "aspect", "box")),
     *("bays", "bay_mean", "bay_sd"),
 )
 _HULL = slots(*_NAMES)
 
-
-def _fill(patch: Patch, out: Floats) -> None:
-    outline = patch.shape.outline
-    _measure(outline, np.asarray(cv2.convexHull(outline), np.int32).reshape(-1, 2), out)
+COLUMNS = (*_NAMES, *(f"bay{k + 1}_depth" for k in range(_DEEPEST)))
 
 
-@jit
-def _measure(outline: NDArray[np.int32], hull: NDArray[np.int32], out: Floats) -> None:
-    corners = len(hull)
-    area = perimeter = longest = 0.0
+@inner
+def fill(outline: Outline, loop: Floats, out: Floats) -> None:
+    corners, count = _corners(outline)
+    xs, ys = corners[0], corners[1]
+    points = blank(3, LOOP_POINTS)
+    loop_x, loop_y, depth = points[0], points[1], points[2]
+    for i in range(LOOP_POINTS):
+        loop_x[i], loop_y[i], depth[i] = loop[0, i] - loop[0, 0], loop[1, i] - loop[1, 0], np.inf
+    area = perimeter = 0.0
     narrowest = box = np.inf
-    edges = np.zeros((corners, 3))
-    for i in range(corners):
-        x, y = float(hull[i - 1, 0]), float(hull[i - 1, 1])
-        dx, dy = hull[i, 0] - x, hull[i, 1] - y
+    farthest = every(0)
+    for i in range(count):
+        x, y = np.float64(xs[i]), np.float64(ys[i])
+        dx, dy = xs[i + 1] - x, ys[i + 1] - y
         side = math.sqrt(dx * dx + dy * dy)
+        if side == 0 and (perimeter > 0 or i < count - 1):  # Only a lone pixel has no longer side.
+            continue
         area, perimeter = area + (x * dy - y * dx) / 2, perimeter + side
         dx, dy = dx / max(side, 1.0), dy / max(side, 1.0)
-        edges[i, 0], edges[i, 1], edges[i, 2] = -dy, dx, x * dy - y * dx
-        low = high = across = 0.0
-        for j in range(corners):
-            u, v = hull[j, 0] - x, hull[j, 1] - y
-            low, high = min(low, u * dx + v * dy), max(high, u * dx + v * dy)
-            across, longest = max(across, v * dx - u * dy), max(longest, u * u + v * v)
-        narrowest, box = min(narrowest, across + 1), min(box, (across + 1) * (high - low + 1))
+        low = high = across = every(0)
+        for at in range(0, count, LANES):
+            u, v = load(xs, at) - x, load(ys, at) - y
+            low, high = smaller(low, u * dx + v * dy), larger(high, u * dx + v * dy)
+            across, farthest = larger(across, v * dx - u * dy), larger(farthest, u * u + v * v)
+        width = largest(across) + 1
+        narrowest, box = min(narrowest, width), min(box, width * (largest(high) - smallest(low) + 1))
+        for at in range(0, LOOP_POINTS, LANES):
+            inward = (load(loop_y, at) - y) * dx - (load(loop_x, at) - x) * dy
+            store(depth, at, smaller(load(depth, at), inward))
     # Pixels reach half a pixel beyond their centres.
     area, perimeter = area + perimeter / 2 + np.pi / 4, perimeter + np.pi
-    radius, longest = math.sqrt(area / np.pi), math.sqrt(longest) + 1
+    radius, longest = math.sqrt(area / np.pi), math.sqrt(largest(farthest)) + 1
     own, deepest = out[: len(_NAMES)].view(_HULL)[0], out[len(_NAMES) :]
     own["hull_area"], own["hull_perimeter"] = area, perimeter / (len(outline) + np.pi)
     own["hull_round"], own["hull_box"] = 4 * np.pi * area / (perimeter * perimeter), area / box
     own["hull_length"], own["hull_width"], own["hull_aspect"] = longest, narrowest, narrowest / longest
 
-    # The outline starts at its farthest point, which is on the hull, so no bay is cut in two.
-    # A bay ends when the depth falls to a third, and the next begins when it has doubled again.
-    n = total = squares = bay = floor = 0.0
-    for i in range(0, len(outline) + 1, 1 + len(outline) // 256):
-        depth = np.inf
-        x, y = float(outline[i % len(outline), 0]), float(outline[i % len(outline), 1])
-        for j in range(corners):
-            depth = min(depth, edges[j, 0] * x + edges[j, 1] * y + edges[j, 2])
-        depth = max(depth, 0.0) / radius
-        n, total, squares, floor = n + 1, total + depth, squares + depth * depth, min(floor, depth)
-        if depth > 2 * floor:
-            bay = max(bay, depth)
-        if depth < bay / 3 or i + len(outline) // 256 >= len(outline):
-            own["bays"] += bay > 0.1
+    first = squares = 0.0
+    for i in range(LOOP_POINTS):
+        depth[i] = depth[i] / radius if depth[i] > _ROUNDING * radius else 0.0
+        first, squares = first + depth[i], squares + depth[i] * depth[i]
+    own["bay_mean"], own["bay_sd"] = first / LOOP_POINTS, deviation(float(LOOP_POINTS), first, squares)
+    for i in range(LOOP_POINTS):
+        if depth[i] > 0 and _is_bottom(depth, i):
+            bay = np.float64(depth[i])
+            own["bays"] += bay > _BAY
             for k in range(_DEEPEST):
                 deepest[k], bay = max(deepest[k], bay), min(deepest[k], bay)
-            bay, floor = 0.0, depth
-    own["bay_mean"], own["bay_sd"] = total / n, deviation(n, total, squares)
 
 
-MEASURER = PatchMeasurer((*_NAMES, *(f"bay{k + 1}_depth" for k in range(_DEEPEST))), _fill)
+@inner
+def _corners(outline: Outline) -> tuple[Image, int]:
+    """Give rows x and y of the hull's corners, clockwise and from the outline's start, and their number.
+
+    The first corner is repeated after the last, `LANES` times.
+    """
+    top, left, right = row_ends(outline)
+    rows = len(left)
+    corners, count = blank(2, 2 * rows + LANES), 0
+    for side in (1, -1):  # The left side is the right one of the object after a half turn.
+        xs, ys = np.empty(rows, np.int64), np.empty(rows, np.int64)
+        for i in range(rows):
+            xs[i], ys[i] = (right[i], top + i) if side > 0 else (-left[rows - 1 - i], i + 1 - top - rows)
+        for i in range(convex_side(xs, ys)):
+            corners[0, count], corners[1, count] = side * xs[i] - outline[0, 0], side * ys[i] - outline[0, 1]
+            count += 1
+    for i in range(count, count + LANES):
+        corners[0, i], corners[1, i] = corners[0, 0], corners[1, 0]
+    return corners, count
+
+
+@inner
+def _is_bottom(depth: Image, point: int) -> bool:
+    """Tell whether a point is a bay's deepest. Of several that are as deep, the first is."""
+    for direction in (-1, 1):
+        for steps in range(1, LOOP_POINTS):
+            other = depth[(point + direction * steps) & (LOOP_POINTS - 1)]
+            if other > depth[point] or (other == depth[point] and direction < 0):
+                return False
+            if other < _SHORE * depth[point]:
+                break
+    return True

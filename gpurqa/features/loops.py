@@ -14,7 +14,7 @@ import numpy as np
 from gpurqa._core.backends import Backend
 from gpurqa.features.curvature import bulges
 from gpurqa.features.featureset import Measured, Measurer
-from gpurqa.features.patch import LOOP_POINTS, Patch
+from gpurqa.features.resampling import LOOP_POINTS, resample
 from gpurqa.outline import Shape
 from gpurqa.recurrence import MEASURES, Parameters, gather, measure_series
 
@@ -25,9 +25,9 @@ _RIM, _SPAN = 0.85, 4
 def _measure(shapes: Sequence[Shape], _parameters: Parameters, backend: Backend) -> Measured:
     series = np.empty((len(shapes), 2, LOOP_POINTS))
     for (rim, turn), shape in zip(series, shapes, strict=True):
-        loop = Patch(shape).loop
+        loop = resample(shape.outline, *shape.centroid, LOOP_POINTS)
         x, y = np.rint(loop * _RIM + np.array(shape.centroid)[:, None]).astype(np.intp)
-        rim[:], turn[:] = shape.bright[y, x], bulges(loop, _SPAN)[0]
+        rim[:], turn[:] = shape.bright[y, x], bulges(loop, _SPAN)[0, :LOOP_POINTS]
     values, _ = measure_series(gather(series.reshape(-1, LOOP_POINTS)), _PLOT, backend)  # no limit is near
     return Measured(values.reshape(len(shapes), -1), {})
 

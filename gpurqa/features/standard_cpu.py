@@ -22,6 +22,7 @@ ORDERS = ((0, 0), (1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
 _WEIGHTED = len(ORDERS)
 _STEPS = 2 * len(ORDERS)
 _HULL = _STEPS + LEVELS
+_BYTE = 255
 
 
 class PixelSums(NamedTuple):
@@ -51,7 +52,7 @@ def count(shapes: Sequence[Shape]) -> PixelSums:
 @jit
 def measure_outline(outline: Outline) -> tuple[int, int, int, int, int, int]:
     """Return the fields of `standard_labels.Outlined` for the object within an outline."""
-    top, left, right = _row_ends(outline)
+    top, left, right = row_ends(outline)
     return (
         top,
         top + len(left),
@@ -67,7 +68,7 @@ def _count(
     mask: NDArray[np.bool_], bright: Grey, level_shift: int, outline: Outline, sums: Floats, row: int
 ) -> None:
     out = sums[row]
-    top, left, right = _row_ends(outline)
+    top, left, right = row_ends(outline)
     corner = left[0]
     for first in left:
         corner = min(corner, first)
@@ -81,9 +82,14 @@ def _count(
             weight = one * np.int64(grey[i])
             m0, m1, m2 = m0 + one, m1 + one * x, m2 + one * x * x
             w0, w1, w2 = w0 + weight, w1 + weight * x, w2 + weight * x * x
-        for i in range(len(inside) - 1):
-            step = abs((np.int64(grey[i + 1]) >> level_shift) - (np.int64(grey[i]) >> level_shift))
-            steps[step & (LEVELS - 1)] += inside[i] & inside[i + 1]
+        for first in range(0, len(inside) - 1, _BYTE):
+            counts = np.int64(0)  # A byte for each step makes this a sum, which vectorises.
+            for i in range(min(_BYTE, len(inside) - 1 - first)):
+                a, b = np.uint64(first + i), np.uint64(first + i + 1)
+                step = abs((np.int64(grey[b]) >> level_shift) - (np.int64(grey[a]) >> level_shift))
+                counts += np.int64(inside[a] & inside[b]) << 8 * (step & (LEVELS - 1))
+            for level in range(LEVELS):
+                steps[level] += counts >> 8 * level & _BYTE
         _add_row(out, 0, float(y), m0, m1, m2)
         _add_row(out, _WEIGHTED, float(y), w0, w1, w2)
     for level in range(LEVELS):
@@ -117,7 +123,7 @@ def _add_row(out: Floats, first: int, y: float, mass: np.int64, x: np.int64, xx:
 
 
 @inner
-def _row_ends(outline: Outline) -> tuple[int, Integers, Integers]:
+def row_ends(outline: Outline) -> tuple[int, Integers, Integers]:
     """Return the object's top row, and its first and last column in each of its rows."""
     top = bottom = outline[0, 1]
     for i in range(len(outline)):
@@ -132,6 +138,22 @@ def _row_ends(outline: Outline) -> tuple[int, Integers, Integers]:
 
 
 @inner
+def convex_side(xs: Integers, ys: Integers) -> int:
+    """Move the corners of the hull's right side to the front, among points with rising y, and count them."""
+    size = 0
+    for point in range(len(xs)):
+        x, y = xs[point], ys[point]
+        while size > 1:
+            a, b = size - 2, size - 1
+            if (xs[b] - xs[a]) * (y - ys[a]) > (x - xs[a]) * (ys[b] - ys[a]):
+                break
+            size -= 1
+        ys[size], xs[size] = y, x
+        size += 1
+    return size
+
+
+@inner
 def _reach(ends: Integers, side: int) -> int:
     """Sum, over the rows, the farthest column in the hull on one side, with columns negated on the left.
 
@@ -140,18 +162,11 @@ def _reach(ends: Integers, side: int) -> int:
     """
     rows = len(ends)
     ys, xs = np.zeros(2 * rows + 1, np.int64), np.zeros(2 * rows + 1, np.int64)
-    size = 0
     for y in range(-1, 2 * rows):
         x = 2 * max(side * ends[max(y >> 1, 0)], side * ends[min((y + 1) >> 1, rows - 1)]) + (~y & 1)
-        while size > 1:
-            a, b = size - 2, size - 1
-            if (xs[b] - xs[a]) * (y - ys[a]) > (x - xs[a]) * (ys[b] - ys[a]):
-                break
-            size -= 1
-        ys[size], xs[size] = y, x
-        size += 1
+        ys[y + 1], xs[y + 1] = y, x
     total = 0
-    for a in range(size - 1):
+    for a in range(convex_side(xs, ys) - 1):
         rise, run = ys[a + 1] - ys[a], xs[a + 1] - xs[a]
         for row in range((ys[a] + 1) >> 1, (ys[a + 1] + 1) >> 1):
             total += (xs[a] * rise + run * (2 * row - ys[a])) // (2 * rise)

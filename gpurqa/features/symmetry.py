@@ -11,87 +11,75 @@ The rings are ellipses with the object's own axes, at 0.5 to 2.5 of its standard
 
 import math
 
-import numpy as np
-
 from gpurqa._core.arrays import Floats
-from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer, slots
-from gpurqa.features.patch import COSINES, LOOP_POINTS, SINES, Image, Patch, Pose, amplitude
+from gpurqa._core.jit import inner
+from gpurqa.features.featureset import slots
+from gpurqa.features.lanes import LANES, Image, every, load, total
+from gpurqa.features.patch import Patch
+from gpurqa.features.planes import blank
+from gpurqa.features.summaries import amplitude, waves
 
 _RINGS, _ANGLES, _HARMONICS = 5, 64, 7
 _SPACING = 0.5
+_WAVES = waves(_ANGLES)
 _NAMES = ("major", "minor", "turn", "mirror")
 _SYMMETRY = slots(*_NAMES)
 
+COLUMNS = (
+    *(
+        f"ring{ring + 1}_{name}"
+        for ring in range(_RINGS)
+        for name in (*(f"h{order}" for order in range(_HARMONICS)), "fine")
+    ),
+    *(f"symmetry_{name}" for name in _NAMES),
+)
 
-def _fill(patch: Patch, out: Floats) -> None:
-    _measure(patch.small[0], patch.pose, out)
 
-
-@jit
-def _measure(c: Image, pose: Pose, out: Floats) -> None:
+@inner
+def fill(patch: Patch, out: Floats) -> None:
+    c, pose = patch.contrast, patch.pose
     height, width = c.shape
-    rings = np.zeros((_RINGS, _ANGLES))
+    # Each ring is kept twice over, and so is its reverse: any turn of either is then one stretch.
+    rings, reverses = blank(_RINGS, 2 * _ANGLES), blank(_RINGS, 2 * _ANGLES)
     power = 1e-9
     for ring in range(_RINGS):
+        radius, rest = (ring + 1) * _SPACING, 0.0
         for angle in range(_ANGLES):
-            phase = angle * (LOOP_POINTS // _ANGLES)
-            u = (ring + 1) * _SPACING * pose.length * COSINES[phase]
-            v = (ring + 1) * _SPACING * pose.width * SINES[phase]
-            x, y = (
-                pose.x + u * pose.along_x + v * pose.across_x,
-                pose.y + u * pose.along_y + v * pose.across_y,
-            )
+            u, v = radius * pose.length * _WAVES[1, 0, angle], radius * pose.width * _WAVES[1, 1, angle]
+            x = (width - 1) / 2 + pose.x + u * pose.along_x + v * pose.across_x
+            y = (height - 1) / 2 + pose.y + u * pose.along_y + v * pose.across_y
             if 0 <= x < width - 1 and 0 <= y < height - 1:
                 left, top = int(x), int(y)
-                a, b = x - left, y - top
-                upper = (1 - a) * c[top, left] + a * c[top, left + 1]
-                rings[ring, angle] = (1 - b) * upper + b * (
-                    (1 - a) * c[top + 1, left] + a * c[top + 1, left + 1]
-                )
-                power += rings[ring, angle] * rings[ring, angle]
-    unit = math.sqrt(rings.size / power)
-    k = 0
-    for ring in range(_RINGS):
-        rest = 0.0
-        for angle in range(_ANGLES):
-            rest += rings[ring, angle] * rings[ring, angle] / _ANGLES
+                upper = c[top, left] + (x - left) * (c[top, left + 1] - c[top, left])
+                lower = c[top + 1, left] + (x - left) * (c[top + 1, left + 1] - c[top + 1, left])
+                value, opposite = upper + (y - top) * (lower - upper), -angle & (_ANGLES - 1)
+                rings[ring, angle] = rings[ring, angle + _ANGLES] = value
+                reverses[ring, opposite] = reverses[ring, opposite + _ANGLES] = value
+                rest += value * value
+        power, rest = power + rest, rest / _ANGLES
         for order in range(_HARMONICS):
-            size = amplitude(rings[ring], order)
+            size = out[ring * (_HARMONICS + 1) + order] = amplitude(rings[ring], _WAVES, order)
             rest -= size * size * (2 if order else 1)
-            out[k] = size * unit
-            k += 1
-        out[k] = math.sqrt(max(rest, 0.0)) * unit
-        k += 1
-    own = out[k:].view(_SYMMETRY)[0]
+        out[ring * (_HARMONICS + 1) + _HARMONICS] = math.sqrt(max(rest, 0.0))
+    for column in range(_RINGS * (_HARMONICS + 1)):
+        out[column] *= math.sqrt(_RINGS * _ANGLES / power)
+    own = out[-len(_NAMES) :].view(_SYMMETRY)[0]
+    own["turn"] = _difference(rings, rings, _ANGLES // 2, power)
     own["mirror"] = 2
-    for axis in range(-1, _ANGLES):  # -1 is the half turn
-        total = 0.0
-        for angle in range(_ANGLES // 2):
-            a = angle + axis // 2 + 1
-            b = (angle + _ANGLES // 2 if axis < 0 else axis - a) & (_ANGLES - 1)
-            for ring in range(_RINGS):
-                step = rings[ring, a & (_ANGLES - 1)] - rings[ring, b]
-                total += step * step
-        difference = math.sqrt(2 * total / power)
-        if axis < 0:
-            own["turn"] = difference
-        else:
-            own["mirror"] = min(own["mirror"], difference)
-        if axis == 0:
+    for turn in range(_ANGLES):
+        difference = _difference(rings, reverses, turn, power)
+        own["mirror"] = min(own["mirror"], difference)
+        if turn == 0:
             own["major"] = difference
-        elif axis == _ANGLES // 2:
+        elif turn == _ANGLES // 2:
             own["minor"] = difference
 
 
-MEASURER = PatchMeasurer(
-    (
-        *(
-            f"ring{ring + 1}_{name}"
-            for ring in range(_RINGS)
-            for name in (*(f"h{order}" for order in range(_HARMONICS)), "fine")
-        ),
-        *(f"symmetry_{name}" for name in _NAMES),
-    ),
-    _fill,
-)
+@inner
+def _difference(rings: Image, others: Image, turn: int, power: float) -> float:
+    squares = every(0)
+    for first in range(0, rings.size, 2 * _ANGLES):
+        for angle in range(0, _ANGLES, LANES):
+            step = load(rings, first + angle) - load(others, first + angle + turn)
+            squares = squares + step * step
+    return math.sqrt(total(squares) / power)

@@ -1,8 +1,10 @@
-"""The set `texture`: slopes, ridges and spots of the contrast, at full, half and quarter size.
+"""The set `texture`: slopes, ridges and spots of the contrast, at three sizes.
 
-At each size, every pixel has a gradient g and a Hessian with eigenvalues λ₁ ≥ λ₂, from its eight neighbours.
-`texture1_*` is at full size and `texture4_*` at a quarter. The means are over the inside of the object (`in`,
-where the pixel and its neighbours are covered) or its edge (`edge`, the other pixels that it reaches):
+`texture1_*`, `texture2_*` and `texture4_*` look at each pixel's eight neighbours 1, 2 and 4 pixels away,
+after smoothing by a deviation of 0.7, 1 and 1.7 pixels. That leaves out the finest grain, which JPEG
+rewrites. The neighbours give a gradient g and a Hessian with eigenvalues λ₁ ≥ λ₂. The means are over the
+inside of the object (`in`, where the neighbours are covered too) or its edge (`edge`), and one fades into
+the other:
 
 - `slope`: |g|.
 - `ridge`: max(-λ₂, 0) - `spot`. `spot`: max(-λ₁, 0). `groove`: max(λ₁, 0) - `pit`. `pit`: max(λ₂, 0).
@@ -13,93 +15,100 @@ where the pixel and its neighbours are covered) or its edge (`edge`, the other p
   those with more than one arc of brighter neighbours make the rest.
 """
 
-import math
-
-import numpy as np
-
 from gpurqa._core.arrays import Floats
-from gpurqa._core.jit import jit
-from gpurqa.features.featureset import PatchMeasurer, slots
-from gpurqa.features.patch import OCTAVES, Image, Patch, Pose, Region, ratio
+from gpurqa._core.jit import inner
+from gpurqa.features.featureset import slots
+from gpurqa.features.lanes import LANES, above, add_to, count_positive, equal, larger, load, root, smaller
+from gpurqa.features.patch import OCTAVES, Octave, Patch
+from gpurqa.features.planes import blank, occupied, positions
+from gpurqa.features.summaries import ratio, totals
 
 _ZONE_NAMES = ("slope", "rough", "ridge", "spot", "groove", "pit", "along", "radial")
+_PATTERNS = 9
 _NAMES = (
     *(f"{zone}_{name}" for zone in ("in", "edge") for name in _ZONE_NAMES),
-    *(f"lbp{k}" for k in range(9)),
+    *(f"lbp{k}" for k in range(_PATTERNS)),
 )
 _ZONE = slots(*_ZONE_NAMES)
-_MAX_PIXELS = 1 << 14  # beyond this, rows are sampled
-_NOISE = 1.5 / 255  # a neighbour is brighter if it is so by more than this
+_PIXELS, _SLOPE, _ENERGY, _RIDGE, _SPOT, _GROOVE, _PIT, _ALONG, _RADIAL, _SUMS = range(10)
+_NOISE = 1.53 / 255  # A neighbour is brighter if it is so by more than this, which no sum of greys equals.
+_REACHED, _COVERED, _FADE = 1 / 8, 5 / 8, 1 / 4  # of cover: where each zone starts, and how soon it is whole
+_EDGE_IN_INSIDE = 0.02  # The edge counts this much in the inside, which a thin object would otherwise lack.
+
+COLUMNS = tuple(f"texture{2**k}_{name}" for k in range(OCTAVES) for name in _NAMES)
 
 
-def _fill(patch: Patch, out: Floats) -> None:
-    # `small` has one more pixel of margin than `full` when it is a reduction.
-    shift = 0.0 if patch.scale == 1 else 1.0
-    x, y = ((place - shift + 0.5) * patch.scale - 0.5 for place in patch.pose[:2])
-    for octave, (contrast, cover) in enumerate(patch.pyramid):
-        _measure(contrast, cover, x / 2**octave, y / 2**octave, patch.pose, out[octave * len(_NAMES) :])
-
-
-@jit
-def _measure(c: Image, cover: Region, x0: float, y0: float, pose: Pose, out: Floats) -> None:
-    height, width = c.shape
-    zones = out[: 2 * len(_ZONE_NAMES)].view(_ZONE)  # They hold sums until the end.
-    counts, energies, patterns = np.zeros(2), np.zeros(2), np.zeros(10)
-    for y in range(1, height - 1, 1 + c.size // _MAX_PIXELS):
-        up, row, down = c[y - 1], c[y], c[y + 1]
-        for x in range(width - 2):
-            if cover[y, x + 1] < 32:
-                continue
-            nw, n, ne = up[x], up[x + 1], up[x + 2]
-            w, here, e = row[x], row[x + 1], row[x + 2]
-            sw, s, se = down[x], down[x + 1], down[x + 2]
-            gx, gy = (
-                (3 * (ne - nw + se - sw) + 10 * (e - w)) / 32,
-                (3 * (sw - nw + se - ne) + 10 * (s - n)) / 32,
-            )
-            xx, yy, xy = e + w - 2 * here, n + s - 2 * here, (se + nw - ne - sw) / 4
-            middle, half = (xx + yy) / 2, math.sqrt((xx - yy) * (xx - yy) / 4 + xy * xy)
-            high, low = middle + half, middle - half
-            energy = gx * gx + gy * gy
-            along = gx * pose.along_x + gy * pose.along_y
-            along = 2 * along * along - energy
-            dx, dy = x + 1 - x0, y - y0
-            radial = gx * dx + gy * dy
-            least = min(min(cover[y, x], cover[y, x + 2]), min(cover[y - 1, x + 1], cover[y + 1, x + 1]))
-            zone = 0 if least >= 192 else 1
-            own = zones[zone]
-            counts[zone] += 1
-            own["slope"] += math.sqrt(energy)
-            energies[zone] += energy
-            own["ridge"] += max(-low, 0) - max(-high, 0)
-            own["spot"] += max(-high, 0)
-            own["groove"] += max(high, 0) - max(low, 0)
-            own["pit"] += max(low, 0)
-            own["along"] += along
-            own["radial"] += 2 * radial * radial / (dx * dx + dy * dy + 1e-9) - energy
-            bar = here + _NOISE
-            code = (e > bar) | (se > bar) << 1 | (s > bar) << 2 | (sw > bar) << 3
-            patterns[
-                _PATTERN[code | (w > bar) << 4 | (nw > bar) << 5 | (n > bar) << 6 | (ne > bar) << 7]
-            ] += 1
+@inner
+def fill(octave: Octave, number: int, patch: Patch, out: Floats) -> None:
+    """Fill the columns of the octave with this number, from 0."""
+    found, out = _sum(octave, patch), out[number * len(_NAMES) : (number + 1) * len(_NAMES)]
+    inside, edge = found[:_SUMS], found[_SUMS : 2 * _SUMS]
+    for pattern in range(_PATTERNS):
+        out[pattern - _PATTERNS] = ratio(found[2 * _SUMS + pattern], inside[_PIXELS] + edge[_PIXELS])
+    for index in range(_SUMS):
+        inside[index] += _EDGE_IN_INSIDE * edge[index]
+    zones = out[:-_PATTERNS].view(_ZONE)
     for zone in range(2):
-        own, count = zones[zone], counts[zone]
-        rough = own["ridge"] + own["spot"] + own["groove"] + own["pit"]
-        own["slope"], own["rough"] = ratio(own["slope"], count), ratio(rough, count)
-        rough, energy = rough + 1e-4 * count, energies[zone] + 1e-8 * count
-        own["ridge"], own["spot"] = ratio(own["ridge"], rough), ratio(own["spot"], rough)
-        own["groove"], own["pit"] = ratio(own["groove"], rough), ratio(own["pit"], rough)
-        own["along"], own["radial"] = ratio(own["along"], energy), ratio(own["radial"], energy)
-    for pattern in range(9):
-        out[2 * len(_ZONE_NAMES) + pattern] = ratio(patterns[pattern], counts[0] + counts[1])
+        own, sums = zones[zone], found[zone * _SUMS :]
+        count, rough = sums[_PIXELS], sums[_RIDGE] + sums[_SPOT] + sums[_GROOVE] + sums[_PIT]
+        own["slope"], own["rough"] = ratio(sums[_SLOPE], count), ratio(rough, count)
+        rough, energy = rough + 1e-4 * count, sums[_ENERGY] + 1e-8 * count
+        own["ridge"], own["spot"] = ratio(sums[_RIDGE], rough), ratio(sums[_SPOT], rough)
+        own["groove"], own["pit"] = ratio(sums[_GROOVE], rough), ratio(sums[_PIT], rough)
+        own["along"], own["radial"] = ratio(sums[_ALONG], energy), ratio(sums[_RADIAL], energy)
 
 
-def _patterns() -> np.ndarray:
-    brighter = (np.arange(256)[:, None] >> np.arange(8)) & 1
-    changes = (brighter != np.roll(brighter, 1, axis=1)).sum(axis=1)
-    return np.where(changes <= 2, brighter.sum(axis=1), 9)
+@inner
+def _sum(octave: Octave, patch: Patch) -> Floats:
+    """Give the sums over the inside, those over the edge, and the count of each pattern."""
+    c, cover, step, pose = octave.contrast, octave.cover, octave.step, patch.pose
+    height, width = c.shape
+    down, x0, y0 = step * width, pose.x * patch.scale / octave.scale, pose.y * patch.scale / octave.scale
+    sums = blank(2 * _SUMS + _PATTERNS, LANES)
+    for at in occupied(cover, _REACHED):
+        least = smaller(load(cover, at - step), load(cover, at + step))
+        least = smaller(least, smaller(load(cover, at - down), load(cover, at + down)))
+        reached = smaller(larger((load(cover, at) - _REACHED) / _FADE, 0), 1)
+        inside = smaller(larger((least - _COVERED) / _FADE, 0), reached)
 
+        nw, n, ne = load(c, at - down - step), load(c, at - down), load(c, at - down + step)
+        w, here, e = load(c, at - step), load(c, at), load(c, at + step)
+        sw, s, se = load(c, at + down - step), load(c, at + down), load(c, at + down + step)
+        falling, rising = se - nw, ne - sw
+        gx = (3 * (falling + rising) + 10 * (e - w)) / 32
+        gy = (3 * (falling - rising) + 10 * (s - n)) / 32
+        xx, yy, xy = e + w - 2 * here, n + s - 2 * here, ((se + nw) - (ne + sw)) / 4
+        middle, half = (xx + yy) / 2, root((xx - yy) * (xx - yy) / 4 + xy * xy)
+        spot, pit = larger(0 - middle - half, 0), larger(middle - half, 0)
+        ridge, groove = larger(half - middle, 0) - spot, larger(middle + half, 0) - pit
+        energy = gx * gx + gy * gy
+        x, y = positions(at, height, width)
+        x, y = x - x0, y - y0
+        along, radial = gx * pose.along_x + gy * pose.along_y, gx * x + gy * y
+        along, radial = 2 * along * along - energy, 2 * radial * radial / (x * x + y * y + 1e-3) - energy
+        slope = root(energy)
+        for zone in range(1 + (count_positive(reached - inside) > 0)):  # Most of a large object has no edge.
+            weight, row = reached - inside if zone else inside, zone * _SUMS
+            add_to(sums, row + _PIXELS, weight)
+            add_to(sums, row + _SLOPE, weight * slope)
+            add_to(sums, row + _ENERGY, weight * energy)
+            add_to(sums, row + _RIDGE, weight * ridge)
+            add_to(sums, row + _SPOT, weight * spot)
+            add_to(sums, row + _GROOVE, weight * groove)
+            add_to(sums, row + _PIT, weight * pit)
+            add_to(sums, row + _ALONG, weight * along)
+            add_to(sums, row + _RADIAL, weight * radial)
 
-_PATTERN = _patterns()
-
-MEASURER = PatchMeasurer(tuple(f"texture{2**k}_{name}" for k in range(OCTAVES) for name in _NAMES), _fill)
+        bar, around = here + _NOISE, (e, se, s, sw, w, nw, n, ne)
+        brighter, arcs, previous = 0 * here, 0 * here, above(ne, bar)
+        for neighbour in range(len(around)):
+            is_brighter = above(around[neighbour], bar)
+            brighter, arcs, previous = (
+                brighter + is_brighter,
+                arcs + above(is_brighter, previous),
+                is_brighter,
+            )
+        weight = reached * above(2, arcs)
+        for pattern in range(_PATTERNS):
+            add_to(sums, 2 * _SUMS + pattern, weight * equal(brighter, pattern))
+    return totals(sums)

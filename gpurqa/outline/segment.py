@@ -207,7 +207,7 @@ def _shape(image: Pixels, view: _View, foreground: Bytes, found: Traced, side: i
     picture = view.picture
     mask, outline, series, area, centroid, touches_border = found
     bright, white, background = picture.grey, picture.white, _background(view)
-    if side < 0 if side else background > cv2.mean(bright, mask)[0]:
+    if inverted := bool(side < 0 if side else background > cv2.mean(bright, mask)[0]):
         bright, background = ~bright if white == 255 else white - bright, white - background
     return Shape(
         np.ascontiguousarray(image),
@@ -222,4 +222,5 @@ def _shape(image: Pixels, view: _View, foreground: Bytes, found: Traced, side: i
         area,
         centroid,
         touches_border,
+        inverted=inverted,
     )

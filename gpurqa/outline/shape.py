@@ -44,6 +44,8 @@ class Shape:
     """Whether a mask, a threshold or a two-valued image says what is object. If not, `mask` is generous."""
     origin: tuple[int, int] = (0, 0)
     """The (x, y) in the decoded image at which this frame starts. A margin moves it."""
+    inverted: bool = False
+    """Whether the object is darker than its background, so that `bright` is the picture's negative."""
 
 
 @dataclass(frozen=True, slots=True)

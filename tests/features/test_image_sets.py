@@ -1,7 +1,9 @@
 """The feature sets beyond the paper: known answers, stability, and awkward objects."""
 
+import itertools
 import math
 
+import cv2
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -9,11 +11,12 @@ from skimage import draw, measure
 
 from gpurqa import GpurqaError
 from gpurqa._core.backends import Backends
-from gpurqa.features import catalogue
+from gpurqa.features import catalogue, steadiness
 from gpurqa.outline.segment import find_shape
 from gpurqa.recurrence.parameters import Parameters
 
 ALL = catalogue.resolve("all")
+IMAGE_SETS = [name for name in catalogue.DEFAULT if name not in catalogue.PAPER]
 
 
 def features(image, sets, mask=None):
@@ -72,10 +75,12 @@ def test_grey_shells_run_from_the_edge_to_the_core():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_levels_count_pieces_and_holes_as_scikit_image_does(seed):
-    level = np.pad(np.random.default_rng(seed).integers(0, 5, (30, 40)), 2, constant_values=-1)
-    row = features(np.maximum(level * 50 + 25, 0).astype(np.uint8), "levels")
+    spots = np.random.default_rng(seed).integers(1, 256, (15, 20), np.uint8)
+    image = np.pad(spots.repeat(2, axis=0).repeat(2, axis=1), 2)
+    row = features(image, "levels")
+    smooth = ndimage.convolve(image.astype(int), np.outer([1, 2, 1], [1, 2, 1]))
     for k in range(1, 5):
-        held = level >= k
+        held = (5 * smooth > k * smooth.max()) & (image > 0)
         pieces = measure.label(held)
         assert row[f"level{k}_pieces"] == pieces.max()
         assert row[f"level{k}_holes"] == pieces.max() - measure.euler_number(held)
@@ -115,7 +120,8 @@ def test_texture_knows_the_direction_of_stripes_rings_and_spokes():
         image = ((150 + 80 * pattern) * (radius < 45)).astype(np.uint8)
         assert features(image, "texture")["texture1_in_radial"] * sign > 0.85
     flat = features(disc(30), "texture")
-    assert flat["texture1_lbp0"] == 1
+    # Only the smoothed edge has brighter neighbours: all but the last two pixels of the radius have none.
+    assert flat["texture1_lbp0"] == pytest.approx((29 / 30.5) ** 2, abs=0.03)
     assert flat["texture1_in_slope"] < 0.01
 
 
@@ -179,6 +185,68 @@ def test_stable_under_rotation_and_scale(scale, degrees):
     ]
     assert np.median(gaps) < 0.01
     assert np.quantile(gaps, 0.9) < 0.1
+
+
+def coloured(image):
+    return np.dstack([image, image // 2 + (image > 160) * np.uint8(60), image // 3])
+
+
+@pytest.mark.parametrize("scale", [1, 2, 4, 12])
+def test_no_quarter_turn_or_mirror_changes_an_image_set(scale):
+    """The larger ones are reduced, from each of the octaves."""
+    image = coloured(animal(scale, 20))[1:]
+    upright = features(image, IMAGE_SETS)
+    for flipped, turns in itertools.product((image, image[::-1]), range(4)):
+        turned = features(np.rot90(flipped, turns), IMAGE_SETS)
+        assert turned == pytest.approx(upright, rel=1e-3, abs=2e-4)
+
+
+@pytest.mark.parametrize("contrast", [-0.8, 0.2])
+def test_the_lamp_of_a_bright_field_changes_no_image_set(contrast):
+    transmitted = 1 + contrast * animal() / 255
+    dim, bright = (
+        features(np.rint(transmitted * lamp).astype(np.uint16), IMAGE_SETS, mask=animal())
+        for lamp in (40_000, 50_000)
+    )
+    assert dim["grey_mean"] == pytest.approx(abs(contrast) * animal()[animal() > 0].mean() / 255, rel=1e-3)
+    assert bright == pytest.approx(dim, rel=0.01, abs=0.005)
+
+
+def test_the_lamp_of_a_dark_field_changes_columns_by_their_powers():
+    dim, bright = (features(animal().astype(np.uint16) * lamp, "default") for lamp in (200, 220))
+    powers = steadiness.powers_of_light(list(dim))
+    assert np.count_nonzero(powers) == 33
+    for name, power in zip(dim, powers, strict=True):
+        if power:
+            assert bright[name] == pytest.approx(dim[name] * 1.1**power, rel=0.01), name
+
+
+def test_the_finest_grain_changes_neither_inner_texture_nor_colour():
+    image = coloured(animal(2)) // 2 + np.uint8(40)
+    grain = (np.indices(image.shape[:2]).sum(axis=0) % 2 * 2 - 1)[..., None] * np.array([8, 2, -8])
+    clean, grainy = (
+        features(each, "texture,colour", mask=animal(2)) for each in (image, (image + grain).astype(np.uint8))
+    )
+    for name in clean:
+        if "_in_" in name or name.startswith(("red", "blue")):
+            assert grainy[name] == pytest.approx(clean[name], abs=0.005), name  # the edge counts a little
+
+
+def test_depth_is_opencvs_chamfer_distance():
+    field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(90, 70)), 6)
+    mask = np.pad(field > -0.01, 2)
+    depth = cv2.distanceTransform(find_shape(mask, mask=mask).mask.view(np.uint8) | mask, cv2.DIST_L2, 3)
+    row = features(mask, "thickness")
+    expected = depth.max(), depth[depth > 0].mean(), depth[depth > 0].std()
+    assert (row["thickness_max"], row["thickness_mean"], row["thickness_sd"]) == pytest.approx(
+        expected, rel=0.005
+    )
+
+
+def test_a_set_has_the_same_values_alone():
+    together = features(coloured(animal()), IMAGE_SETS)
+    for name in IMAGE_SETS:
+        assert features(coloured(animal()), name).items() <= together.items()
 
 
 def awkward_masks():

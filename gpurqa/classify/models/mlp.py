@@ -80,6 +80,7 @@ def fit(rows: TrainingSet, options: FitOptions) -> Arrays:
     with ThreadPoolExecutor(usable_threads()) as pool, one_thread():
         each = map if options.backend == "cuda" else pool.map  # another thread would not be on the chosen GPU
         scatter = Scatter(rows)
+        scatter.allow_for_other_images(rows)
         metric = scatter.metric(shrinkage, EMPHASIS)
         weights, offsets = scatter.discriminant()
         x, y = to_device(scatter.z @ metric, options.backend), to_device(rows.y, options.backend)

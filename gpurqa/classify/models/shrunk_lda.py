@@ -14,12 +14,17 @@ from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import Arrays, FitOptions, TrainingSet
 from gpurqa.classify.models import lda, transform
 from gpurqa.classify.models.numerics import class_means, degrees_of_freedom, in_blocks
+from gpurqa.features import steadiness
 
 SAMPLE_ROWS = 50_000
 """The most rows behind the within-class covariance."""
 MIN_SHRINKAGE = 1e-3
 MIN_DEVIATION = 0.02
 """A floor on a column's within-class deviation, as a share of its whole deviation."""
+LAMP = 1.1
+"""How much stronger the light of another image is taken to be."""
+CHANGED_ROWS, CHANGE_WEIGHT = 4000, 8.0
+"""Light and noise are tried on this many rows, and the covariance of what they change has this weight."""
 
 
 class Scatter:
@@ -52,7 +57,25 @@ class Scatter:
         self._deviation = np.maximum(np.sqrt(np.square(residuals).mean(axis=0)), MIN_DEVIATION)
         residuals /= self._deviation
         self.shrinkage = float(ledoit_wolf_shrinkage(residuals, assume_centered=True))
-        self._variances, self._axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+        self._correlation = residuals.T @ residuals / len(residuals)
+        self._unseen = np.zeros(self._correlation.shape)
+
+    def allow_for_other_images(self, rows: TrainingSet) -> None:
+        """Widen the classes by what the rows do not show: how other images of their objects would differ."""
+        sample = slice(None, None, -(-len(rows.y) // CHANGED_ROWS))
+        x, resolutions = rows.x[sample], steadiness.resolutions(rows.columns)
+        brighter, higher, lower = (
+            (transform.apply(self.transform, changed) - self.z[sample]) / self._deviation
+            for changed in (
+                x * LAMP ** steadiness.powers_of_light(rows.columns),
+                x + resolutions,
+                x - resolutions,
+            )
+        )
+        # Light moves its columns together, and noise moves each alone.
+        noise = (higher * higher + lower * lower).mean(axis=0) / 2
+        self._unseen = CHANGE_WEIGHT * (brighter.T @ brighter / len(x) + np.diag(noise))
+        self._unseen += np.diag(steadiness.unsteadiness(rows.columns))
 
     def whitening(self, least: float = MIN_SHRINKAGE) -> NDArray[np.float64]:
         """Give the matrix that makes classes round, under a shrinkage of `least` or more.
@@ -60,8 +83,8 @@ class Scatter:
         It is the symmetric root, so each column that it gives stays close to one feature.
         """
         shrinkage = max(self.shrinkage, least)
-        variances = (1 - shrinkage) * self._variances + shrinkage
-        return np.asarray((self._axes / np.sqrt(variances)) @ self._axes.T / self._deviation[:, None])
+        variances, axes = np.linalg.eigh((1 - shrinkage) * self._correlation + self._unseen)
+        return np.asarray((axes / np.sqrt(variances + shrinkage)) @ axes.T / self._deviation[:, None])
 
     def stretched(
         self, least: float, stretch: Callable[[NDArray[np.float64]], NDArray[np.float64]]
