@@ -18,6 +18,7 @@ from gpurqa.outline.rim import rim_foreground
 from gpurqa.outline.trace import Traced, trace
 
 FILLS_FRAME = 0.85  # an object with more of the frame than this leaves no background to speak of
+_MID_GREY = 255 / 2
 _FRAME = 3  # pixels
 _MIN_CROP = 24  # pixels a side, below which a rim cannot be told from chance
 _INSET = np.s_[2:-2, 2:-2]
@@ -86,7 +87,7 @@ def _on_uneven_background(grey: Bytes, colour: Bytes | None, stats: ImageStats, 
         found = tinted if _clarity(tinted) > _CLEARER * _clarity(found) else found
     foreground = noisy_foreground(found, side)
     if not cv2.countNonZero(foreground) and _is_full_of_detail(grey, found):
-        darker = side < 0 if side else grey.mean() > 127.5
+        darker = side < 0 if side else grey.mean() > _MID_GREY
         cv2.threshold(grey, 0, 1, cv2.THRESH_OTSU | (cv2.THRESH_BINARY_INV if darker else 0), foreground)
     return pose.undo(_joined(foreground, _NOISY_REACH, _COLONY))
 
@@ -114,7 +115,7 @@ def _background_behind(grey: Bytes, stats: ImageStats, found: Relief) -> float |
     """Give black or white if the border's "noise" is an object, with that background showing through."""
     if found.sigma < _MIN_BUSY or min(grey.shape) < _MIN_BUSY_SIDE:
         return None
-    tone = 255 if stats.background > 127.5 else 0
+    tone = 255 if stats.background > _MID_GREY else 0
     ring = border(grey[_INSET]).astype(np.int16)
     pure = np.count_nonzero(np.abs(ring - tone) <= _PURE) >= _MIN_PURE * len(ring)
     structured = pure and border(cv2.blur(grey, (3, 3))[_INSET]).std() > _STRUCTURED * ring.std()

@@ -16,11 +16,12 @@ from gpurqa.outline.pose import Orientation
 _SIDE = 96  # the picture is resampled to this square
 _ANGLES, _RADII = 96, 64
 _TURNS = np.arange(_ANGLES) * (2 * np.pi / _ANGLES)
-_REACH = (np.arange(_RADII) + 1.0) * (0.72 * _SIDE / _RADII)
+_FARTHEST, _CORNER_START = 0.72, 0.53  # sides from the middle: of the last radius, and of the corners
+_REACH = (np.arange(_RADII) + 1.0) * (_FARTHEST * _SIDE / _RADII)
 _MIDDLE = (_SIDE - 1) / 2
 _MAP_X, _MAP_Y = ((_MIDDLE + np.outer(axis(_TURNS), _REACH)).astype(np.float32) for axis in (np.cos, np.sin))
 _OUTSIDE = np.maximum(np.abs(_MAP_X - _MIDDLE), np.abs(_MAP_Y - _MIDDLE)) > _SIDE / 2
-_CORNERS = np.hypot(*(np.mgrid[:_SIDE, :_SIDE] - _MIDDLE)) > 0.53 * _SIDE
+_CORNERS = np.hypot(*(np.mgrid[:_SIDE, :_SIDE] - _MIDDLE)) > _CORNER_START * _SIDE
 _CORNER_PIXELS, _MIDDLE_PIXELS = np.flatnonzero(_CORNERS), np.flatnonzero(~_CORNERS)
 _COSINES, _SINES = np.cos(_TURNS), np.sin(_TURNS)
 _SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16  # of the radii at neighbouring angles
@@ -34,6 +35,7 @@ _BODY_QUANTILE, _MIN_BODY = 0.75, 4  # what counts as full evidence, and its lea
 _WALL_REACH = 16  # radii inside a strong rim that count as body, however pale
 _BODY_WEIGHT = 0.12  # of the evidence inside a rim, against its fall across the rim
 _FORBIDDEN = -1000  # the score of a point outside the frame
+_FINE_BITS = 3  # after the point, in the rim's coordinates
 _LAPS = 3
 _MAX_STEP = 3  # radii from one angle to the next
 
@@ -57,7 +59,9 @@ def rim_foreground(picture: Bytes, pose: Orientation, side: int) -> Bytes | None
     x = (0.5 + reach * _COSINES / _SIDE) * width - 0.5
     y = (0.5 + reach * _SINES / _SIDE) * height - 0.5
     foreground = np.zeros((height, width), np.uint8)
-    cv2.fillPoly(foreground, [np.rint(np.stack([x, y], axis=1) * 8).astype(np.int32)], 1, shift=3)
+    cv2.fillPoly(
+        foreground, [np.rint(np.stack([x, y], axis=1) * 2**_FINE_BITS).astype(np.int32)], 1, shift=_FINE_BITS
+    )
     inside: Pixels = cv2.resize(foreground, (_SIDE, _SIDE), interpolation=cv2.INTER_NEAREST)
     lead = cv2.mean(evidence, inside)[0] - cv2.mean(evidence, inside ^ 1)[0]
     fills_frame = lead > _MIN_LEAD and cv2.countNonZero(inside) > _MIN_SHARE * inside.size

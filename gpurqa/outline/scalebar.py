@@ -29,6 +29,7 @@ from gpurqa.outline.image_stats import MIN_BAR, MIN_UPRIGHT
 from gpurqa.outline.pieces import Box, box_table, enclosing, piece_boxes
 
 _MAX_BARS = 8
+_MOAT, _OUTER_PART = 3, 4  # a bar with no text has so many clear pixels round it, in this outer part
 _DASH_GAP = 10  # pixels
 _BRACKET_SLACK = 2  # pixels by which two brackets may disagree on a side
 # Tones, as shares of the image's greatest contrast or of a bar's own:
@@ -259,17 +260,17 @@ def _mean_and_deviation(line: Bytes) -> tuple[float, float]:
 def _is_alone(ink: Bytes, bar: Box) -> bool:
     """Tell whether a bar is slim, off to one side and clear of all else, as a stretch of wall is not."""
     if bar.width < _MIN_BARE_ASPECT * bar.height or not (
-        4 * bar.bottom <= len(ink) or 4 * bar.top >= 3 * len(ink)
+        _OUTER_PART * min(bar.bottom, len(ink) - bar.top) <= len(ink)
     ):
         return False
-    around = ink[bar.grown(3).slices].copy()
-    if around.shape[1] != bar.width + 6:
+    around = ink[bar.grown(_MOAT).slices].copy()
+    if around.shape[1] != bar.width + 2 * _MOAT:
         return False
     tone = int(around.max())
-    top = min(bar.top, 3)
+    top = min(bar.top, _MOAT)
     around[max(top - 1, 0) : top + bar.height + 1, 2:-2] = 0
     # The next dash of a broken wall lies farther off, but in line.
-    line = ink[bar.grown(3).slices[0]]
+    line = ink[bar.grown(_MOAT).slices[0]]
     ends = (
         line[:, max(bar.left - _DASH_GAP, 0) : bar.left - 1],
         line[:, bar.right + 1 : bar.right + _DASH_GAP],

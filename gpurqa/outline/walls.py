@@ -147,6 +147,8 @@ def _outer_lines(ridges: _Ridges, tilt: int, profile: NDArray[np.float32]) -> tu
                 along[strip] = np.sign(profile[y]) * ridges[strip, _SHIFTS[strip, tilt] + y]
             strengths[y] = _usual(along)
             strongest = max(strongest, strengths[y])
+    if not strongest:
+        return 0, 0
     # Of the outermost line and its neighbours, which are fringes, the strongest is the wall.
     first, last, least = 0, rows - 1, _WEAKEST * strongest
     while strengths[first] < least:
@@ -158,7 +160,7 @@ def _outer_lines(ridges: _Ridges, tilt: int, profile: NDArray[np.float32]) -> tu
         below, above = min(first + inwards, last), max(last - inwards, first)
         top = below if strengths[below] > strengths[top] else top
         bottom = above if strengths[above] > strengths[bottom] else bottom
-    return (top, bottom) if strongest else (0, 0)
+    return top, bottom
 
 
 @inner
