@@ -1,4 +1,4 @@
 """Shapes to features: one module for each feature set, and the table that names them."""
 
-from gpurqa.features import catalogue, combinations, steadiness
+from gpurqa.features import catalogue, combinations
 from gpurqa.features.selfcheck import differences

@@ -11,7 +11,8 @@ from skimage import draw, measure
 
 from gpurqa import GpurqaError
 from gpurqa._core.backends import Backends
-from gpurqa.features import catalogue, steadiness
+from gpurqa.classify.models import steadiness
+from gpurqa.features import catalogue
 from gpurqa.outline.segment import find_shape
 from gpurqa.recurrence.parameters import Parameters
 

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from gpurqa._core.arrays import Array
 from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import Arrays, FitOptions, TrainingSet
-from gpurqa.classify.models import lda, transform
+from gpurqa.classify.models import lda, steadiness, transform
 from gpurqa.classify.models.numerics import class_means, degrees_of_freedom, in_blocks
-from gpurqa.features import steadiness
 
 SAMPLE_ROWS = 50_000
 """The most rows behind the within-class covariance."""
@@ -73,9 +72,10 @@ class Scatter:
             )
         )
         # Light moves its columns together, and noise moves each alone.
-        noise = (higher * higher + lower * lower).mean(axis=0) / 2
+        fading = steadiness.faintness(rows.columns, x)
+        noise = fading * (higher * higher + lower * lower).mean(axis=0) / 2
         self._unseen = CHANGE_WEIGHT * (brighter.T @ brighter / len(x) + np.diag(noise))
-        self._unseen += np.diag(steadiness.unsteadiness(rows.columns))
+        self._unseen += np.diag(steadiness.unsteadiness(rows.columns, fading))
 
     def whitening(self, least: float = MIN_SHRINKAGE) -> NDArray[np.float64]:
         """Give the matrix that makes classes round, under a shrinkage of `least` or more.

@@ -11,11 +11,13 @@ import numpy as np
 
 from gpurqa._core.arrays import Floats
 
-_UNSTEADINESS = {
+_MOVED_BY_POSE = {
     # The paper defines these along the image's rows, so a quarter turn gives other values.
     "contrast|homogeneity": 100.0,
     # It walks the outline clockwise, so a mirror does.
     "rr|det|l_mean|entr|lam|tt|v_max|t1|t2|rpde|clustering|transitivity|eye_(count|mean|median)": 20.0,
+}
+_MOVED_BY_FAINT_PIXELS = {
     # A few faint pixels join a hair to the outline or cut it off, which moves every point along it.
     r"bulge\d+_\w+|fourier_\w+|bays|skeleton_p\d+|thickness_centre": 3.0,
     # They also make or merge a piece.
@@ -24,6 +26,7 @@ _UNSTEADINESS = {
     r"compactness|solidity|hull_(perimeter|box)|bay\d_depth|bay_\w+|radius_max|skeleton_length": 1.5,
     r"grey_p10?|profile_(tail|head|side|other_side)|(red|blue)_rough": 1.5,
 }
+_LEAST_FAINTNESS = 0.1
 _STAND_INS = 200
 """The default features have over this many steady columns. With fewer, the others cannot be spared."""
 _RESOLUTIONS = {
@@ -40,9 +43,23 @@ _RESOLUTIONS = {
 _POWERS_OF_LIGHT = {r"grey_(p\d+|mean|sd|mass|shell\w+)|texture\d_\w+_(slope|rough)": 1.0, "hu1": -1.0}
 
 
-def unsteadiness(columns: Sequence[str]) -> Floats:
-    """Give the variance to add to each column, in multiples of its variance within a class."""
-    variances = _look_up(_UNSTEADINESS, columns)
+def faintness(columns: Sequence[str], x: Floats) -> float:
+    """Tell how far the objects in some rows fade into their background: 1 if fully, and little if not at all.
+
+    A silhouette has no faint pixels to gain or lose, so its outline can be trusted.
+    """
+    if not {"grey_p10", "grey_p90"} <= set(columns):
+        return 1.0
+    faint, strong = (float(np.median(x[:, columns.index(name)])) for name in ("grey_p10", "grey_p90"))
+    return min(max(1 - faint / strong, _LEAST_FAINTNESS), 1.0) if strong > 0 else 1.0
+
+
+def unsteadiness(columns: Sequence[str], fading: float) -> Floats:
+    """Give the variance to add to each column, in multiples of its variance within a class.
+
+    `fading` is the objects' `faintness`.
+    """
+    variances = _look_up(_MOVED_BY_POSE, columns) + fading * _look_up(_MOVED_BY_FAINT_PIXELS, columns)
     return variances * min(1.0, np.count_nonzero(variances == 0) / _STAND_INS) ** 2
 
 
