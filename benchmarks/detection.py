@@ -47,7 +47,6 @@ MAX_OFFSET = 0.25
 MAX_LENGTH_RATIO = 4 / 3
 MIN_OVERLAP = 0.7
 MAX_HIDDEN = 1 / 3
-MIN_SIZE = 36  # for abundances: three quarters of the smallest drawn coccolith, as the manual advises
 FIRST_SEED = 100  # tuning and the tests use earlier ones
 Mask = tuple[np.ndarray, int, int]
 
@@ -123,7 +122,7 @@ def abundances(fields: Sequence[Field], folder: Path, per_class: int = 40) -> pd
     """Train on single images, then detect, predict and export. Give each field's true and found counts."""
     write_coccoliths(folder / "labelled", dict.fromkeys(SPECIES, per_class))
     model = gpurqa.train(folder / "labelled", features="coccolith", model="staged")
-    gpurqa.detect([field.image for field in fields], folder / "found", min_size=MIN_SIZE)
+    gpurqa.detect([field.image for field in fields], folder / "found")
     gpurqa.predict_to(model, folder / "found", folder / "classes.parquet")
     export(folder / "classes.parquet", [folder / "counts.csv"], skip_novel=True)
     counts = pd.read_csv(folder / "counts.csv").set_index(["sample", "class"])

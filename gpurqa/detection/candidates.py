@@ -1,6 +1,7 @@
 """Where the network sees coccoliths, at every scale of a field, with each of them given once."""
 
 import math
+from collections import deque
 from typing import NamedTuple
 
 import cv2
@@ -13,10 +14,11 @@ from gpurqa.detection.conics import Ellipses
 from gpurqa.detection.edges import rescaled, to_field
 from gpurqa.detection.found import Floats
 
-MIN_SCORE = {"ellipse": 0.1, "hammer": 0.03, "plate": 0.3}
+MIN_SCORE = {"ellipse": 0.08, "hammer": 0.03, "plate": 0.3}
 """The least score of a candidate, whose outline may yet prove it right."""
 
 _SCALE_RATIO = math.sqrt(2)  # so that two or three scales see each coccolith
+_MAX_SEEN_TWICE = 400_000  # pixels; a second look steadies the scores, and is cheap in so small a picture
 _LEAST_VOTE = 0.1
 _DOUBT = 0.25  # of a vote, against each object: it tells most on the smallest, which only one scale sees
 _SAME_PLACE, _SAME_SIZE = 0.4, 1.3  # in radii, and as a ratio: votes that differ by less are for one object
@@ -37,11 +39,18 @@ def find_candidates(field: Floats, shortest: float) -> dict[str, Sightings]:
     steps = [max(shortest / (network.SHORTEST * _SCALE_RATIO), 1)]
     while min(field.shape) > steps[-1] * network.LONGEST / _SCALE_RATIO:
         steps.append(steps[-1] * _SCALE_RATIO)
-    answers = [network.answers(network.evened(rescaled(field, step))) for step in steps]
+    looks, fields = [], deque[Floats](maxlen=2)
+    for step in steps:
+        # Every second scale is half the size, and halving is quick.
+        fields.append(rescaled(fields[0], 2) if len(fields) == 2 else rescaled(field, step))
+        picture = network.evened(fields[-1])
+        looks.append((step, network.answers(picture)))
+        if picture.size <= _MAX_SEEN_TWICE:
+            looks.append((step, network.answers_transposed(picture)))
     candidates = {}
     for number, kind in enumerate(network.KINDS):
-        votes = [_votes(answer, number, step) for answer, step in zip(answers, steps, strict=True)]
-        pooled = _pooled(np.vstack(votes), np.array(steps))
+        votes = [_votes(answer, number, step) for step, answer in looks]
+        pooled = _pooled(np.vstack(votes), np.array([step for step, _ in looks]))
         is_kept = pooled.score > MIN_SCORE[kind]
         candidates[kind] = Sightings(pooled.ellipses.take(is_kept), pooled.score[is_kept])
     return candidates
@@ -65,7 +74,7 @@ def _votes(answer: Floats, kind: int, step: float) -> Floats:
 
 
 def _pooled(votes: Floats, steps: NDArray[np.float64]) -> Sightings:
-    """Average the votes for each object. A scale that should have seen it, and did not, counts against it."""
+    """Average the votes for each object. A look that should have seen it, and did not, counts against it."""
     votes = votes[np.argsort(-votes[:, 0], kind="stable")]
     chances, places, log_radii = votes[:, 0], votes[:, 1:3], votes[:, 3]
     nearby = scipy.spatial.KDTree(places).query_ball_point(places, _SAME_PLACE * np.exp(log_radii))

@@ -1,11 +1,14 @@
 """Local edges: a field at one scale, with its gradient, and how far edges stand above its noise."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
 from gpurqa.detection.found import Floats, Points
 
-_NOISE_MULTIPLE = 5.0  # an edge's slope over that of the smoothest 15% of a field, which noise sets
+_SMOOTHEST_PERCENT = 15
+_NOISE_MULTIPLE = 5.0  # an edge's slope over that of so much of a field, which noise sets
 _MIN_SLOPE = 0.004  # of the grey range in a pixel, for pictures without noise
 _SURE_SLOPE = 0.012  # enough in any field: in a crowded one, even the smoothest part is not mere noise
 _CORNER = 0.5 + 0.5j  # scaling keeps a pixel's corner in place, not its centre
@@ -43,11 +46,17 @@ class Edges:
     def __init__(self, field: Floats, step: float, origin: complex = 0) -> None:
         self.step, self._origin = step, origin
         self.grey = np.asarray(cv2.GaussianBlur(rescaled(field, step), (0, 0), 1), np.float32)
+
+    @cached_property
+    def _gradient(self) -> Floats:
         slopes = [cv2.Sobel(self.grey, cv2.CV_32F, *order, scale=1 / 8) for order in ((1, 0), (0, 1))]
-        self._gradient = np.asarray(cv2.merge(slopes), np.float32)
-        usual = np.percentile(abs(self._gradient[::3, ::3].view(np.complex64)), 15)
-        self.least = float(np.clip(_NOISE_MULTIPLE * usual, _MIN_SLOPE, _SURE_SLOPE))
+        return np.asarray(cv2.merge(slopes), np.float32)
+
+    @cached_property
+    def least(self) -> float:
         """The least slope of an edge."""
+        usual = np.percentile(abs(self._gradient[::3, ::3].view(np.complex64)), _SMOOTHEST_PERCENT)
+        return float(np.clip(_NOISE_MULTIPLE * usual, _MIN_SLOPE, _SURE_SLOPE))
 
     def to_field(self, points: Points) -> Points:
         """Give points in the pixels of the field."""

@@ -13,8 +13,9 @@ from gpurqa.detection.conics import Ellipses, fit
 from gpurqa.detection.edges import Edges
 from gpurqa.detection.found import Floats, Found, Points
 from gpurqa.detection.nested import choose_shields
+from gpurqa.detection.pores import is_glow
 
-SURE_SCORE = 0.47
+SURE_SCORE = 0.49
 """A candidate with a higher score than this is a coccolith."""
 
 _LONGEST_TRACED = 128  # pixels; a longer ellipse is traced in a field that is halved until it is not
@@ -23,9 +24,18 @@ _MAX_REFIT = 0.15  # of the radius: a fit that strays further has slipped to a r
 _EXACT_SHARE = 0.6  # of a rim: if so much lies exactly on an edge, it is an ellipse whatever its score
 _EXACT_LENGTH = 32  # pixels; any shorter blob is nearly an ellipse
 _MAX_ELONGATED = 2.2
-_RIMLESS_PENALTY = 0.15  # off the score of a candidate with no rim at all, such as the glow round a pore
-_DWARF_PENALTY = 0.2  # off the score of one far smaller than the field's others, which is most often debris
-_DWARF_SIZE = 0.7  # of the field's usual length: that penalty starts here, and is whole at half of this
+_RIM_POINTS, _EXACT_POINTS, _OUTLINE_POINTS = 48, 64, 180
+_EXACT_SLANT, _TRUE_SLANT, _FIT_SLANT, _OUTLINE_SLANT = 9, 11, 22, 35  # degrees between an edge and the rim
+_EXACT_SHIFT, _ON_RIM_SHIFT, _ON_TOP_SHIFT = (0.15, 0.015), (0.5, 0.015), (0.4, 0.025)
+"""How far off the ellipse an edge may lie, as pixels plus radii."""
+_ON_TOP_REACH, _OUTLINE_REACH = (2, 0.05), (2.5, 0.11)
+"""How far off it an edge is sought, as pixels or radii, whichever is more."""
+_GLOW_PENALTY = 0.3  # off the score of one that looks like the lip of a pore
+_DWARF_PENALTY = 0.25  # off the score of one far smaller than the field's others, which is most often debris
+_DWARF_SIZES = (
+    0.5,
+    0.8,
+)  # of the field's usual length: that penalty is whole at the first, and nil at the second
 _NARROWING = ((0.16, 0.1), (0.12, 0.06), (0.08, 0.03), (0.06, 0.02))
 """For each refit, in radii: how far from the rim edges are sought, and how far off they lose their weight."""
 _GROWTHS = ((1, 1), (1.3, 1.3), (1, 1.3))
@@ -41,10 +51,12 @@ def find_ellipses(field: Floats, candidates: Sightings) -> list[Found]:
     proofs = np.zeros_like(scores)
     for edges, rows in scales:
         fitted, proofs[rows] = _fitted(edges, _at_scale(edges, ellipses.take(rows)))
-        scores[rows] -= _RIMLESS_PENALTY * _rimlessness(edges, fitted)
         ellipses.centre[rows] = edges.to_field(fitted.centre)
         ellipses.major[rows], ellipses.minor[rows] = fitted.major * edges.step, fitted.minor * edges.step
-    scores = np.maximum(scores - _DWARF_PENALTY * _dwarfishness(ellipses, scores), proofs)
+    scores -= _GLOW_PENALTY * is_glow(field, ellipses)
+    dwarfishness = _dwarfishness(ellipses, scores)
+    # Round grains have exact rims too, so that proves little of a dwarf.
+    scores = np.maximum(scores - _DWARF_PENALTY * dwarfishness, proofs * (1 - dwarfishness))
     is_chosen = choose_shields(ellipses, scores, SURE_SCORE)
     return [
         found
@@ -59,13 +71,6 @@ def _at_scale(edges: Edges, ellipses: Ellipses) -> Ellipses:
     )
 
 
-def _rimlessness(edges: Edges, ellipses: Ellipses) -> Floats:
-    """Give 1 if an ellipse has no edge along its rim, falling to 0 if half of the rim has one."""
-    rim, inwards = ellipses.rims(48)
-    _, turned = edges.nearest(rim, inwards, np.maximum(0.08 * _radii(ellipses), 2))
-    return np.asarray((1 - 2 * _rises(edges, turned, 22).mean(axis=1)).clip(0), np.float32)
-
-
 def _dwarfishness(ellipses: Ellipses, scores: Floats) -> Floats:
     """Give 0 for an ellipse of about the usual size in its field, rising to 1 for a far smaller one."""
     sizes, is_sure = abs(ellipses.major), scores > SURE_SCORE
@@ -73,7 +78,7 @@ def _dwarfishness(ellipses: Ellipses, scores: Floats) -> Floats:
         return np.zeros_like(scores)
     weights = scores[is_sure] - SURE_SCORE
     usual = np.quantile(sizes[is_sure], 0.5, weights=weights, method="inverted_cdf")
-    return np.asarray(np.log2(_DWARF_SIZE * usual / sizes).clip(0, 1), np.float32)
+    return np.asarray(np.interp(sizes / usual, _DWARF_SIZES, (1, 0)), np.float32)
 
 
 def _fitted(edges: Edges, given: Ellipses) -> tuple[Ellipses, Floats]:
@@ -94,9 +99,9 @@ def _fitted(edges: Edges, given: Ellipses) -> tuple[Ellipses, Floats]:
 
 def _exact_share(edges: Edges, ellipses: Ellipses) -> Floats:
     """Give the share of each rim that lies exactly on an edge, or 0 if that would prove nothing."""
-    rim, inwards = ellipses.rims(64)
+    rim, inwards = ellipses.rims(_EXACT_POINTS)
     shift, turned = edges.nearest(rim, inwards, 3)
-    is_exact = _rises(edges, turned, 9) & (abs(shift) < 0.15 + 0.015 * _radii(ellipses))
+    is_exact = _rises(edges, turned, _EXACT_SLANT) & _is_within(shift, _EXACT_SHIFT, _radii(ellipses))
     major = abs(ellipses.major)
     is_telling = (2 * major > _EXACT_LENGTH) & (major < _MAX_ELONGATED * ellipses.minor)
     return np.asarray(is_exact.mean(axis=1) * is_telling, np.float32)
@@ -107,6 +112,14 @@ def _radii(ellipses: Ellipses) -> Floats:
     return np.asarray(np.sqrt(abs(ellipses.major) * ellipses.minor)[:, None])
 
 
+def _reach(pixels_or_radii: tuple[float, float], radii: Floats) -> Floats:
+    return np.asarray(np.maximum(pixels_or_radii[0], pixels_or_radii[1] * radii))
+
+
+def _is_within(shifts: Floats, pixels_and_radii: tuple[float, float], radii: Floats) -> NDArray[np.bool_]:
+    return abs(shifts) < pixels_and_radii[0] + pixels_and_radii[1] * radii
+
+
 def _rises(edges: Edges, turned: Points, degrees: float) -> NDArray[np.bool_]:
     """Tell which gradients are those of an edge that faces inwards, to within an angle."""
     return (turned.real > edges.least) & (abs(turned.imag) < math.tan(math.radians(degrees)) * turned.real)
@@ -114,8 +127,8 @@ def _rises(edges: Edges, turned: Points, degrees: float) -> NDArray[np.bool_]:
 
 def _falls(edges: Edges, rim: Points, inwards: Points, radius: Floats) -> NDArray[np.bool_]:
     """Tell where a rim is darker than what lies outside it, as on top of a brighter particle."""
-    shift, turned = edges.nearest(rim, -inwards, np.maximum(0.05 * radius, 2))
-    return _rises(edges, turned, 12) & (abs(shift) < 0.4 + 0.025 * radius)
+    shift, turned = edges.nearest(rim, -inwards, _reach(_ON_TOP_REACH, radius))
+    return _rises(edges, turned, _TRUE_SLANT) & _is_within(shift, _ON_TOP_SHIFT, radius)
 
 
 def _refitted(
@@ -124,9 +137,9 @@ def _refitted(
     """Fit each ellipse to the edges near its rim, and then to those that are nearer."""
     ellipses, radii = given, _radii(given)
     for reach, tolerance in rounds:
-        rim, inwards = ellipses.rims(48)
+        rim, inwards = ellipses.rims(_RIM_POINTS)
         shift, turned = edges.nearest(rim, inwards, np.maximum(reach * radii, 2))
-        on_edge = _rises(edges, turned, 22)
+        on_edge = _rises(edges, turned, _FIT_SLANT)
         weights = on_edge / (1 + (shift / np.maximum(tolerance * radii, 0.8)) ** 2) ** 2
         fitted = fit(rim + shift * inwards, weights)
         with np.errstate(invalid="ignore"):
@@ -138,14 +151,14 @@ def _refitted(
 
 def _outlined(fine: Edges, ellipses: Ellipses) -> Iterator[Found]:
     """Follow each rim where it is seen, and bridge the gaps along the ellipse."""
-    count = 180
+    count = _OUTLINE_POINTS
     rims, normals = ellipses.rims(count)
     radii = _radii(ellipses)
-    shifts, gradients = fine.nearest(rims, normals, np.maximum(0.11 * radii, 2.5))
+    shifts, gradients = fine.nearest(rims, normals, _reach(_OUTLINE_REACH, radii))
     # A rim may spiral, but the edge of a break or of a neighbour leaves the ellipse at a slant.
     heading = scipy.ndimage.uniform_filter1d(gradients, 5, axis=1, mode="wrap")
-    is_off = abs(shifts) > 0.5 + 0.015 * radii
-    is_gap = ~_rises(fine, gradients, 35) | (is_off & ~_rises(fine, heading, 11))
+    is_off = ~_is_within(shifts, _ON_RIM_SHIFT, radii)
+    is_gap = ~_rises(fine, gradients, _OUTLINE_SLANT) | (is_off & ~_rises(fine, heading, _TRUE_SLANT))
     on_top = is_gap & _falls(fine, rims, normals, radii)
     shifts, is_gap, is_off = shifts * ~on_top, is_gap & ~on_top, is_off & ~on_top
     between_gaps = scipy.ndimage.grey_closing(is_gap, (1, count // 12), mode="wrap")

@@ -11,8 +11,9 @@ Floats = NDArray[np.float32]
 Points = NDArray[np.complex64]
 """Positions or directions as x + iy, where whole numbers are the centres of pixels."""
 
-MIN_GAP, MIN_GAP_PIXELS = 0.04, 6
-"""An object is flagged as completed if its outline has no edge for more than this share and this length."""
+MIN_GAP, MIN_GAP_PIXELS = 0.06, 12
+"""An object is flagged as completed if its outline has no edge for more than this share and this length.
+A neighbour that only touches it hides less."""
 
 
 @dataclass(frozen=True)

@@ -5,34 +5,53 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Pixels
+from gpurqa._core.jit import inner, jit
 from gpurqa.detection.edges import Edges, sample
 from gpurqa.detection.found import Floats, Found, Points, as_points
 
 _STEM = 14  # the shortest run of ridge that proposes a stem, in pixels of the fine scale
+_RIDGE_BEND = 0.55  # the least by which the distance to a particle's edge bends along a ridge
+_PROBES, _MIN_SLIM_PROBES = np.linspace(-0.5, 0.5, 15), 11  # along a run of ridge
+_MIN_RUN, _SHORTEST_STEM, _LONGEST_STEM = 2.5, 8, 36  # in half widths of the stem
+_MIN_HEAD_BULGE = 2.2  # a head is this many times as wide as its stem, or more
+_HEAD_WIDTHS = (0.27, 0.95)  # of the hammer's length
+_MAX_HEAD_LENGTH, _STEM_SHARE = (
+    0.3,
+    0.62,
+)  # of that too: the widest place is near the end, and so much is slim
+_STEM_HALF_WIDTHS = (0.02, 0.11)  # of that too
+_MAX_STEM_TO_HEAD = 0.55  # in width
+_PAST_PEAK, _PAST_HEAD, _OTHER_PARTICLE = 0.8, 0.6, 0.7  # shares of the head's width
+_MIN_ALIKE = 0.6  # of the length: over so much, the two sides mirror each other
 
 
 def find_hammers(
     fine: Edges, background: Floats, particles: NDArray[np.uint8], longest: float
 ) -> list[Found]:
     """Find hammers among the particles, which are given at the fine scale. One may be found many times."""
-    depth = cv2.distanceTransform(particles, cv2.DIST_L2, 5)
+    depth: Pixels = cv2.distanceTransform(particles, cv2.DIST_L2, 5)
     bend = -cv2.Laplacian(cv2.GaussianBlur(depth, (0, 0), 1), cv2.CV_32F)
-    ridges = ((bend > 0.55) & (depth > 1) & (depth < longest / fine.step / 12)).view(np.uint8)
+    ridges = ((bend > _RIDGE_BEND) & (depth > 1) & (depth < longest / fine.step / 12)).view(np.uint8)
     lines = cv2.HoughLinesP(ridges, 1, np.pi / 90, _STEM, minLineLength=_STEM, maxLineGap=2)
+    if lines is None:
+        return []
     relief = np.asarray(
         (fine.grey - background) * cv2.dilate(particles, np.ones((3, 3), np.uint8)), np.float32
     )
     solid = np.where(_solid(particles, longest / fine.step / 8), np.float32(1), relief)
     found = []
-    for start, stop in as_points(lines).reshape(-1, 2) if lines is not None else ():
-        middle, length = (start + stop) / 2, abs(stop - start)
-        line = middle + (stop - start) * np.linspace(-0.5, 0.5, 9)
-        half = float(np.median(sample(np.asarray(depth, np.float32), line)))
-        level = 0.5 * float(np.median(sample(relief, line)))
-        if length > 2.5 * half and (stem := _straighten(solid, level, middle, stop - start, half)):
-            reach = min(max(36 * half, 3 * length), longest / fine.step)
+    starts, stops = as_points(lines).reshape(-1, 2).T
+    middles, spans = (starts + stops) / 2, stops - starts
+    probes = middles[:, None] + spans[:, None] * _PROBES
+    halves, heights = (np.median(sample(image, probes), axis=1) for image in (depth, relief))
+    for middle, span, half, height in zip(
+        *(each.tolist() for each in (middles, spans, halves, heights)), strict=True
+    ):
+        if abs(span) > _MIN_RUN * half and (stem := _straighten(solid, height / 2, middle, span, half)):
+            reach = min(max(_LONGEST_STEM * half, 3 * abs(span)), longest / fine.step)
             for sense in (1, -1):
-                if hammer := _hammer(fine, solid, level, stem[0], sense * stem[1], half, reach):
+                if hammer := _hammer(fine, solid, height / 2, stem[0], sense * stem[1], half, reach):
                     found.append(hammer)
     return found
 
@@ -47,17 +66,41 @@ def _solid(particles: NDArray[np.uint8], widest: float) -> NDArray[np.bool_]:
     return np.asarray(cv2.erode(filled, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))) > 0)
 
 
+@jit
 def _widths(relief: Floats, level: float, spine: Points, axis: complex, reach: float) -> Floats:
     """Give how far the particle goes to each side of each point of a spine, as (2, points)."""
-    steps = np.arange(int(reach) + 2, dtype=np.float32)
-    across = np.array([1j, -1j], np.complex64)[:, None, None] * np.complex64(axis) * steps
-    grey = sample(relief, spine[:, None].astype(np.complex64) + across)
-    grey[..., -1] = 0
-    ends = (grey < level).argmax(axis=2)[..., None]
-    last, first = (np.take_along_axis(grey, at, 2)[..., 0] for at in (np.maximum(ends - 1, 0), ends))
-    return np.asarray(
-        np.maximum(ends[..., 0] - (level - first) / np.maximum(last - first, 1e-9), 0), np.float32
-    )
+    widths = np.empty((2, len(spine)), np.float32)
+    for side in range(2):
+        outwards = axis * (-1j if side else 1j)
+        for at in range(len(spine)):
+            last = 0.0
+            for step in range(int(reach) + 2):
+                grey = _grey_at(relief, spine[at] + step * outwards) if step <= reach else 0.0
+                if grey < level or step > reach:
+                    widths[side, at] = max(step - (level - grey) / max(last - grey, 1e-9), 0)
+                    break
+                last = grey
+    return widths
+
+
+@inner
+def _grey_at(image: Floats, point: complex) -> float:
+    """Interpolate at one point, as `sample` does at many."""
+    bottom, right = image.shape[0] - 1, image.shape[1] - 1
+    x, y = min(max(point.real, 0), right), min(max(point.imag, 0), bottom)
+    left, top = int(x), int(y)
+    beside, below = min(left + 1, right), min(top + 1, bottom)
+    upper = image[top, left] + (x - left) * (image[top, beside] - image[top, left])
+    lower = image[below, left] + (x - left) * (image[below, beside] - image[below, left])
+    return float(upper + (y - top) * (lower - upper))
+
+
+def _midway(middle: complex, axis: complex, along: Pixels, sides: Floats) -> tuple[complex, complex]:
+    """Move an axis to the straight line that best fits the points midway between a stem's sides."""
+    mean, offsets = along.sum() / len(along), (sides[0] - sides[1]) / 2
+    tilt = (along - mean) @ offsets / ((along - mean) @ (along - mean))
+    offset = offsets.sum() / len(along) - tilt * mean
+    return complex(middle + 1j * axis * offset), complex(axis * np.exp(1j * np.arctan(tilt)))
 
 
 def _straighten(
@@ -65,13 +108,10 @@ def _straighten(
 ) -> tuple[complex, complex] | None:
     """Fit a stem's axis midway between its sides. Give a point and a direction, if it is slim."""
     axis = span / abs(span)
-    along = np.linspace(-0.5, 0.5, 15) * abs(span)
-    left, right = _widths(relief, level, middle + axis * along, axis, 3 * half + 3)
-    slim = (left > 0) & (left + right < 3 * half + 2)
-    if slim.sum() < 11:
-        return None
-    tilt, offset = np.polyfit(along[slim], (left - right)[slim] / 2, 1)
-    return middle + 1j * axis * offset, axis * np.exp(1j * np.arctan(tilt))
+    along = _PROBES * abs(span)
+    sides = _widths(relief, level, middle + axis * along, axis, 3 * half + 3)
+    slim = (sides[0] > 0) & (sides[0] + sides[1] < 3 * half + 2)
+    return _midway(middle, axis, along[slim], sides[:, slim]) if slim.sum() >= _MIN_SLIM_PROBES else None
 
 
 def _hammer(
@@ -83,7 +123,7 @@ def _hammer(
     along = along[
         (along > off[off < 0].max(initial=along[0])) & (along < off[off > 0].min(initial=along[-1]))
     ]
-    if len(along) < 8 * half:
+    if len(along) < _SHORTEST_STEM * half:
         return None
     for _ in range(2):  # the whole of the stem gives a truer axis than a stretch of it
         spine = middle + axis * along
@@ -93,34 +133,35 @@ def _hammer(
         )
         if slim.sum() < 4 * half + 2:
             return None
-        tilt, offset = np.polyfit(along[slim], (sides[0] - sides[1])[slim] / 2, 1)
-        middle, axis, used = middle + 1j * axis * offset, axis * np.exp(1j * np.arctan(tilt)), axis
+        used, (middle, axis) = axis, _midway(middle, axis, along[slim], sides[:, slim])
     both = scipy.ndimage.median_filter(sides.min(axis=0), 3)
     origin = int(np.searchsorted(along, 0))
-    wide = np.flatnonzero(both > max(2.2 * half, 0.1 * slim.sum()))
+    wide = np.flatnonzero(both > max(_MIN_HEAD_BULGE * half, 0.1 * slim.sum()))
     if not (ahead := wide[wide >= origin]).size:
         return None
     # The head is the first bulge. Whatever widens again beyond it, or behind the tip, is another particle.
-    narrows = both[ahead[0] :] < 0.8 * np.maximum.accumulate(both[ahead[0] :])
+    narrows = both[ahead[0] :] < _PAST_PEAK * np.maximum.accumulate(both[ahead[0] :])
     peak = ahead[0] + int(both[ahead[0] :][: narrows.argmax() or None].argmax())
     head = float(both[peak])
-    beyond = both[peak : peak + int(0.8 * head) + 2]
-    if peak + len(beyond) < len(both) and beyond.min() > 0.6 * head:
+    beyond = both[peak : peak + int(_PAST_PEAK * head) + 2]
+    if peak + len(beyond) < len(both) and beyond.min() > _PAST_HEAD * head:
         return None
     stop = peak + int(beyond.argmin()) + 1
-    behind = np.flatnonzero(both[:origin] > 0.7 * head)
+    behind = np.flatnonzero(both[:origin] > _OTHER_PARTICLE * head)
     start = behind[-1] + int(np.argmax(both[behind[-1] : origin + 1] < 2 * half + 1)) if behind.size else 0
     spine, sides, both = spine[start:stop], sides[:, start:stop], both[start:stop]
     length = stop - start
-    if length < 8 * half or not 0.27 < 2 * head / length < 0.95:
+    if length < _SHORTEST_STEM * half or not _HEAD_WIDTHS[0] < 2 * head / length < _HEAD_WIDTHS[1]:
         return None
-    stem = both[: int(0.62 * length)]
-    if np.percentile(stem, 80) > min(0.55 * head, 0.11 * length) or np.median(stem) < 0.02 * length:
+    stem = both[: int(_STEM_SHARE * length)]
+    thinnest, thickest = np.multiply(_STEM_HALF_WIDTHS, length)
+    usual, wide_part = np.percentile(stem, (50, 80))
+    if usual < thinnest or wide_part > min(_MAX_STEM_TO_HEAD * head, thickest):
         return None
     # A side that runs on into a neighbour is mirrored from the other. A head may lean by a pixel or two.
     limit = scipy.ndimage.maximum_filter1d(both, 2 * int(0.03 * length) + 3) * 1.1 + 1
     alike = sides <= limit
-    if alike.all(axis=0).mean() < 0.6 or length - (peak - start) > 0.3 * length:
+    if alike.all(axis=0).mean() < _MIN_ALIKE or length - (peak - start) > _MAX_HEAD_LENGTH * length:
         return None
     left, right = np.where(alike, sides, both)
     outline = np.concatenate([spine + 1j * used * left, (spine - 1j * used * right)[::-1]])

@@ -3,6 +3,7 @@
 `benchmarks/train_detector.py` trains it on drawn fields, and writes `network.npz`.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -41,7 +42,8 @@ LAYERS = {
 
 _NEIGHBOURHOOD = 4  # cells over which brightness and contrast are evened out, as a Gaussian's sigma
 _LEAST_CONTRAST = 0.03  # of the field's range: anything fainter is not amplified
-_TILE, _OVERLAP = 768, 48  # pixels; the overlap is more than the network sees to each side
+_TILE, _OVERLAP = 2048, 48  # pixels; the overlap is more than the network sees to each side
+_WINDOWS_AT_ONCE = 1024  # so that their copy stays in the cache
 
 Maps: TypeAlias = Any
 """Feature maps, as NumPy's arrays or, in training, PyTorch's."""
@@ -86,6 +88,15 @@ def answers(picture: Floats) -> Floats:
     )
 
 
+def answers_transposed(picture: Floats) -> Floats:
+    """Give a second opinion, from the picture with its rows and columns exchanged."""
+    answer = answers(np.ascontiguousarray(picture.T)).swapaxes(0, 1)
+    x, y, _, straight, _ = range(len(KINDS), OUTPUTS)
+    answer[..., [x, y]] = answer[..., [y, x]]
+    answer[..., straight] *= -1
+    return answer
+
+
 @cache
 def _weights() -> dict[str, Floats]:
     with np.load(WEIGHTS, allow_pickle=False) as stored:
@@ -93,12 +104,33 @@ def _weights() -> dict[str, Floats]:
 
 
 def _layer(name: str, maps: Floats) -> Floats:
-    """Convolve maps of (rows, columns, channels) by one matrix product, and rectify all but the answer."""
-    channels, _, side, stride = LAYERS[name]
-    padded = np.pad(maps, ((side // 2,) * 2, (side // 2,) * 2, (0, 0)))
+    """Convolve maps of (rows, columns, channels) by matrix products, and rectify all but the answer."""
+    channels, outputs, side, stride = LAYERS[name]
+    weights, bias = _weights()[name], _weights()[f"{name}_bias"]
+    height, width = (-(-length // stride) for length in maps.shape[:2])
+    result, rows = (
+        np.empty((height, width * outputs), np.float32),
+        min(max(_WINDOWS_AT_ONCE // width, 1), height),
+    )
+    biases = np.tile(bias, width)
+    # A few rows at a time are copied here, within a rim of zeros.
+    rim, span = side // 2, (rows - 1) * stride + side
+    padded = np.zeros((span, maps.shape[1] + 2 * rim, channels), np.float32)
     windows = sliding_window_view(padded, (side, side, channels))[::stride, ::stride, 0]
-    result = windows.reshape(-1, side * side * channels) @ _weights()[name]
-    result += _weights()[f"{name}_bias"]
-    if name != "answer":
-        np.maximum(result, 0, out=result)
-    return np.asarray(result.reshape(*windows.shape[:2], -1))
+    for top in range(0, height, rows):
+        first, part = top * stride - rim, result[top : top + rows]
+        present, start = maps[max(first, 0) : first + span], max(-first, 0)
+        padded[start : start + len(present), rim : rim + maps.shape[1]] = present
+        padded[start + len(present) :] = 0
+        np.matmul(_flat(windows[: len(part)]), weights, out=part.reshape(-1, outputs))
+        part += biases
+        if name != "answer":
+            np.maximum(part, 0, out=part)
+    return result.reshape(height, width, outputs)
+
+
+def _flat(windows: Floats) -> Floats:
+    """Give a row for each window. One channel is copied along the image's rows, which are far longer."""
+    if windows.shape[-1] > 1:
+        return windows.reshape(-1, math.prod(windows.shape[2:]))
+    return windows.transpose(2, 3, 4, 0, 1).reshape(math.prod(windows.shape[2:]), -1).T

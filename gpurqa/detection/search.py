@@ -29,7 +29,6 @@ class Search:
     max_size: float | None = None
     background: str = "dark"
     footer: int | None = None
-    seed: int = 0
 
     def __post_init__(self) -> None:
         if not isinstance(self.min_size, Real) or not MIN_SIZE <= self.min_size < np.inf:
@@ -40,7 +39,6 @@ class Search:
             raise GpurqaError(f"max_size={self.max_size!r} must be more than min_size={self.min_size!r}")
         if self.background not in ("dark", "light"):
             raise GpurqaError(f"background={self.background!r} must be 'dark' or 'light'")
-        check_whole("seed", self.seed, 0)
         check_whole("footer", self.footer or 0, 0)
 
 

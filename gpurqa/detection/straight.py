@@ -18,6 +18,7 @@ _CORE = 0.1  # of that length: how near to its centre the particle must come
 _MAX_OFFSET = 0.3  # of that length: how far the outline's middle may lie from the candidate's
 _MAX_LENGTH_RATIO = 1.6
 _SHORTEST_T = 36  # pixels
+_LEAST_SHORT_SCORE = 0.2  # of a candidate that is shorter than that, as most specks are
 _T_SOLIDITY, _T_FILL = 0.6, 0.75  # a hammer fills less than these shares of its hull, and that of its box
 _RIM_GLOW = 1.5  # pixels beyond an ellipse's outline that are still its own
 
@@ -33,8 +34,10 @@ def trace_straight(
     is_free = (clear_of_ellipses > 0) & ~background.is_bare
     traced: list[Found] = []
     for kind in _LENGTHS:
-        centres, majors, _ = candidates[kind].ellipses
-        places = list(zip(centres.tolist(), (_LENGTHS[kind] * abs(majors)).tolist(), strict=True))
+        (centres, majors, _), scores = candidates[kind]
+        lengths = _LENGTHS[kind] * abs(majors)
+        is_tried = (lengths > _SHORTEST_T) | (scores > _LEAST_SHORT_SCORE)
+        places = list(zip(centres[is_tried].tolist(), lengths[is_tried].tolist(), strict=True))
         for centre, length in places + (_t_shaped(is_free) if kind == "hammer" else []):
             if not _is_on_a_particle(is_free, centre, length):
                 continue

@@ -69,7 +69,6 @@ def detect(
     max_size: float | None = Search.max_size,
     background: str = Search.background,
     footer: int | None = None,
-    seed: int = 0,
     workers: int | None = None,
     client: Client | None = None,
     scheduler: str | None = None,
@@ -89,8 +88,6 @@ def detect(
         What the objects lie on. It is dark in a scanning electron micrograph.
     footer : int, optional
         The rows of the data bar at the foot of each field. By default it is detected.
-    seed : int
-        Has no effect, since nothing in the search is random.
     workers, client, scheduler
         As for `extract`. Fields are sent to the workers, so those need not see the files.
     overwrite : bool
@@ -107,7 +104,7 @@ def detect(
     GpurqaError
         If a setting is wrong, a path is missing, the output may not be replaced, or no field can be read.
     """
-    search = Search(min_size, max_size, background, footer, seed)
+    search = Search(min_size, max_size, background, footer)
     executor, tasks = Executor(workers, client, scheduler), _tasks(Listing(fields))
     if (first := next(tasks, None)) is None:
         raise GpurqaError("there are no fields to search, only the output of gpurqa")

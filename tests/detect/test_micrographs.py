@@ -67,6 +67,25 @@ def test_pores_with_glowing_lips_are_nothing(radius):
     assert objects(photograph((90 + 250 * lips) * (1 - holes) + 20 * holes)) == []
 
 
+def test_real_pores_are_nothing_even_with_no_coccolith_to_compare_them_with(data):
+    grey = cv2.imread(str(data / "micrographs" / "huxleyi-spheres.png"), cv2.IMREAD_GRAYSCALE)
+    assert objects(grey[115:210, :230]) == []
+    assert min(found.length for found in objects(grey)) > 45
+
+
+def test_a_round_grain_among_larger_shields_is_nothing():
+    image = ellipse(blank(300, 600), (520, 150), (18, 18))
+    for x in 100, 240, 380:
+        ellipse(image, (x, 150), (55, 45), ringed=True)
+    assert len(objects(photograph(image))) == 3
+
+
+def test_a_second_look_at_the_transposed_picture_describes_the_same_ellipse():
+    picture = network.evened(ellipse(blank(96, 128), (70, 41), (16, 10), 20, True).astype(np.float32) / 255)
+    first, second = (look(picture)[10, 17] for look in (network.answers, network.answers_transposed))
+    np.testing.assert_allclose(second[len(network.KINDS) :], first[len(network.KINDS) :], atol=0.08)
+
+
 @pytest.mark.parametrize("sliver", [np.s_[:, :2], np.s_[:, -3:], np.s_[:2], np.s_[-2:], np.s_[:0]])
 @pytest.mark.parametrize("axes", [(140, 120), (146, 112)])
 def test_a_placolith_on_black_is_whole_beside_a_white_sliver(axes, sliver):

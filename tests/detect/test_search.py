@@ -196,7 +196,6 @@ def test_precision_and_recall_among_debris():
         {"min_size": np.nan},
         {"background": "grey"},
         {"footer": -1},
-        {"seed": 0.5},
     ],
 )
 def test_wrong_settings_are_named(settings):
