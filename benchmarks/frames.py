@@ -108,7 +108,7 @@ def ndsb_images(count: int) -> tuple[list[np.ndarray], list[str]]:
     return [chosen[at][0] for at in order], [chosen[at][1] for at in order]
 
 
-def composed_frames(held_out: int, training: int) -> list[np.ndarray]:
+def composed_frames(held_out: int, training: int) -> None:
     images, labels = ndsb_images(held_out + training)
     known = {str(number): label for number, label in enumerate(labels[held_out:])}
     model = gpurqa.train(gpurqa.extract(images[held_out:], labels=known, workers=1))
@@ -116,14 +116,13 @@ def composed_frames(held_out: int, training: int) -> list[np.ndarray]:
     as_vignettes = np.mean(gpurqa.predict(model, images, workers=1)["predicted"] == labels)
     title = f"{held_out:,} ndsb images, of which {as_vignettes:.1%} are classified correctly as vignettes"
     print_heading(title, "Noise", "Recall", "Precision", "Classified correctly")
-    for noise in 2 * NOISE, NOISE:
+    for noise in NOISE, 2 * NOISE:
         frames, places = compose(images, noise)
         table = gpurqa.predict(model, frames, frames=True, workers=1)
         rows = match(table, places)
         is_right = (rows >= 0) & (table["predicted"].to_numpy()[rows] == labels)
         shares = np.mean(rows >= 0), np.sum(rows >= 0) / len(table), is_right.mean()
         print_row(noise, *(f"{share:.1%}" for share in shares))
-    return frames
 
 
 def cut_out(frames: Sequence[np.ndarray]) -> int:
@@ -160,16 +159,21 @@ def speed(sets: dict[str, list[np.ndarray]], morphocut: str | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["accuracy", "speed"], help="by default, both")
     parser.add_argument("--morphocut", metavar="PYTHON")
     parser.add_argument("--held-out", type=int, default=3200, help="images that are composed into frames")
     parser.add_argument("--training", type=int, default=10_000, help="images that train the model")
     options = parser.parse_args()
     folder = data_folder() / "frames"
     with one_thread():
-        real_frames(folder)
-        sets = {"composed": composed_frames(options.held_out, options.training)}
-        sets |= {name: [read_image((folder / name).read_bytes()).pixels] for name in REAL}
-        speed(sets, options.morphocut)
+        if options.part != "speed":
+            real_frames(folder)
+            composed_frames(options.held_out, options.training)
+        if options.part != "accuracy":
+            sets = {"composed": compose(ndsb_images(options.held_out)[0])[0]}
+            # Both programs get their pixels in one block of memory.
+            sets |= {name: [read_image((folder / name).read_bytes()).pixels.copy()] for name in REAL}
+            speed(sets, options.morphocut)
 
 
 if __name__ == "__main__":

@@ -74,4 +74,4 @@ def run(steps, frames):
 if __name__ == "__main__":
     cv2.setNumThreads(1)
     given = np.load(sys.argv[1])
-    print(json.dumps([min(run(steps, given) for _ in range(3)) for steps in (plain_steps, tuned_steps)]))
+    print(json.dumps([min(run(steps, given) for _ in range(5)) for steps in (plain_steps, tuned_steps)]))

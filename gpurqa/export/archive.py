@@ -78,6 +78,7 @@ class _Archive:
         self._database, self._rows, self._origin = database, rows, origin
         self._titles: dict[str, str] = {}
         self._no_features = ""
+        self._place = [column.name for column in rows.table.carried if column.name in cells.PLACE]
         # EcoTaxa can be told to skip the tables whose names it has seen.
         self._name = f"ecotaxa_gpurqa_{time.strftime('%Y%m%d')}_{secrets.token_hex(4)}"
         self._annotated: set[str] = set()
@@ -85,10 +86,10 @@ class _Archive:
     def add_rows(self, update: bool) -> None:
         rows, wanted = (
             self._rows,
-            [*cells.NUMBERS, *cells.CONTEXT, "annotation_category", "pixel_hash", "locator"],
+            [*cells.NUMBERS, *self._place, *cells.CONTEXT, "annotation_category", "pixel_hash", "locator"],
         )
         for chunk in rows.chunks(wanted, keep_loose_copies=True):
-            columns = ({} if update else cells.context(chunk, rows)) | cells.results(chunk)
+            columns = ({} if update else cells.context(chunk, rows)) | cells.results(chunk, self._place)
             self._titles = cells.types(columns)
             category, status = cells.annotation(chunk)
             measured = pc.equal(chunk["status"], Status.OK.value)
@@ -128,7 +129,9 @@ class _Archive:
     def add_features(self, scratch: Path, update: bool) -> None:
         tables, names = self._origin.measurements(self._rows.sources, scratch)
         taken = self._project_columns() if update else set()
-        names = cells.fitting_features(names, taken, may_drop=update and not self._origin.has_chosen_features)
+        names = cells.fitting_features(
+            names, self._place, taken, may_drop=update and not self._origin.has_chosen_features
+        )
         self._titles |= cells.feature_titles(names)
         self._no_features = "\t" * len(names)
         keys = ["id", "source", "pixel_hash"]

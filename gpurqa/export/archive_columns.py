@@ -12,7 +12,7 @@ from gpurqa._core.errors import GpurqaError
 from gpurqa.export.classified import Classified
 from gpurqa.features import catalogue
 from gpurqa.sources import Sample
-from gpurqa.table import NO_TEXT, SIZES, Chunk, mapped
+from gpurqa.table import IN_FRAME, NO_TEXT, SIZES, Chunk, mapped
 
 log = logging.getLogger("gpurqa")
 
@@ -26,6 +26,8 @@ _STANDARD = re.compile(
 PREFIX = "object_gpurqa_"
 """Starts every free column, so that an update cannot overwrite an instrument's own `object_area`."""
 NUMBERS = ("confidence", "unsure", "novel", "touches_border", *SIZES)
+PLACE = tuple(IN_FRAME.names)
+"""Where an object was in its frame. Only tables of frames have these."""
 ANNOTATION = {"object_annotation_category": "[t]", "object_annotation_status": "[t]"}
 CONTEXT = ("time", "depth_m", "latitude", "longitude", "pixel_size_um")
 
@@ -36,11 +38,13 @@ def free_columns(header: bytes) -> set[str]:
     return {title for title in map(str.strip, titles) if not _STANDARD.fullmatch(title)}
 
 
-def fitting_features(names: Sequence[str], taken: Collection[str], may_drop: bool) -> list[str]:
+def fitting_features(
+    names: Sequence[str], place: Sequence[str], taken: Collection[str], may_drop: bool
+) -> list[str]:
     """Give the features that fit beside the columns that a project has, leaving out whole sets if allowed."""
 
     def total(features: Sequence[str]) -> int:
-        return len({*taken, *map(_title, (*NUMBERS, *features))})
+        return len({*taken, *map(_title, (*NUMBERS, *place, *features))})
 
     if total(names) <= MAX_NUMERIC_COLUMNS:
         return list(names)
@@ -78,12 +82,11 @@ def feature_titles(names: Sequence[str]) -> dict[str, str]:
     return dict.fromkeys(list(titles)[len(NUMBERS) + 3 :], "[f]")
 
 
-def results(chunk: Chunk) -> Chunk:
+def results(chunk: Chunk, place: Sequence[str]) -> Chunk:
     """Give what gpurqa found, as free columns."""
     texts = {"predicted": chunk["predicted"], "label": chunk["known"], "status": chunk["status"]}
-    return {
-        PREFIX + name: values for name, values in (texts | {name: chunk[name] for name in NUMBERS}).items()
-    }
+    found = texts | {name: chunk[name] for name in (*NUMBERS, *place)}
+    return {PREFIX + name: values for name, values in found.items()}
 
 
 def context(chunk: Chunk, rows: Classified) -> Chunk:

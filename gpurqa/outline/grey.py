@@ -1,6 +1,7 @@
 """Arrays of any type and layout to grey values, colours and masks in a few plain types."""
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
 import cv2
@@ -89,7 +90,7 @@ def bits_needed(image: Pixels) -> int | None:
     if image.dtype.kind == "f" and not _MIN_COUNT <= high < np.inf:
         return None
     # Widening 8 bits to 16 multiplies by 257, and no camera gives only multiples of that.
-    if high % _WIDENING == 0 and _are_multiples(image, _WIDENING) and len(np.unique(image)) > _FEW_VALUES:
+    if high % _WIDENING == 0 and _are_multiples(image, _WIDENING) and _has_many_values(image):
         return 16
     bits = min(max(8, int(high).bit_length()), 64)
     return bits + bits % 2
@@ -188,6 +189,11 @@ def _window(low: float, high: float, top: float) -> tuple[float, float]:
 def _blocks(image: Pixels) -> list[slice]:
     rows = max(1, _BLOCK // image[0].size)
     return [slice(top, top + rows) for top in range(0, len(image), rows)]
+
+
+def _has_many_values(image: Pixels) -> bool:
+    seen = accumulate((np.unique(image[rows]) for rows in _blocks(image)), np.union1d)
+    return any(len(values) > _FEW_VALUES for values in seen)
 
 
 def _are_multiples(image: Pixels, step: float) -> bool:

@@ -1,12 +1,13 @@
 """Whole frames in a run: from a shard of frames to its objects, and from a row back to its pixels."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Self
+from typing import Self, TypeVar
 from urllib.parse import parse_qs, urlencode
+from zlib import crc32
 
 import pyarrow as pa
 
@@ -14,13 +15,15 @@ from gpurqa._core.arrays import Pixels
 from gpurqa._core.backends import Backends
 from gpurqa._core.errors import GpurqaError, Status, Unmeasurable, counted
 from gpurqa.detection import MIN_STILL_FRAMES, FrameFinder, Framing, SearchedFrame
-from gpurqa.outline import Segmentation, bits_needed
-from gpurqa.pipeline.measure import DeeperImage
+from gpurqa.outline import Segmentation
+from gpurqa.pipeline.measure import Journal
 from gpurqa.sources import FrameShard, Image, Item, PixelReader, Reader, Sample, Source, fail
-from gpurqa.table import IN_FRAME, Chunk, Settings
+from gpurqa.table import IN_FRAME, Census, Chunk, Settings
 
-LOST = (Status.UNREADABLE, Status.DAMAGED, Status.MISSING, Status.READ_ERROR, Status.TOO_LARGE)
-"""A row with one of these stands for a frame that was not searched."""
+Result = TypeVar("Result")
+
+_FIRST_FRAME_POSITION = 1 << 32
+"""In a journal, frames have positions from here on, and objects below."""
 _FINDERS_KEPT = 8
 _FINDING_OPTIONS = {"background": str, "threshold": float, "bit_depth": int}
 
@@ -82,18 +85,23 @@ class FrameSearch:
         framing: Framing,
         segmentation: Segmentation,
         backends: Backends,
-        finds_bit_depth: bool = False,
+        check_depth: Callable[[Pixels], None] = lambda _: None,
+        journal: Journal | None = None,
     ) -> None:
-        self._shard, self._min_size = shard, framing.min_size
-        self._segmentation, self._finds_bit_depth = segmentation, finds_bit_depth
+        self._shard, self._min_size, self._segmentation = shard, framing.min_size, segmentation
+        self._check_depth, self._journal = check_depth, journal
+        self._finder = FrameFinder(segmentation, backends)
         is_alone = framing.keep_still or len(shard.references) < MIN_STILL_FRAMES
+        add = self._finder.add_reference
         references = () if is_alone else shard.reference_items()
-        frames = ((posixpath.basename(item.id), partial(self._pixels, item)) for item in references)
-        self._finder, self._references = _finder(segmentation, backends, frames)
+        self._references = _learn_still(
+            self._finder,
+            ((posixpath.basename(item.id), partial(self._give, item, add)) for item in references),
+        )
 
     def scene(self, frame: Item) -> SearchedFrame:
         """Find a frame's objects, or raise `Unmeasurable`."""
-        return self._finder.find(self._pixels(frame))
+        return self._give(frame, self._finder.find)
 
     def objects(self) -> Iterator[Item]:
         """Yield the objects of every frame. A frame that fails is one item, in a sample with no water."""
@@ -101,43 +109,51 @@ class FrameSearch:
             try:
                 held = [self.scene(frame)]
             except Unmeasurable as fault:
-                metadata = {"frame": frame.id, "sample": f"{self._shard.sample.name} (frames not searched)"}
+                metadata = {"frame": frame.id, "sample": _not_searched(self._shard)}
                 yield Item(frame.id, partial(fail, fault.status, fault.reason), None, metadata)
                 continue
-            except MemoryError:
-                raise GpurqaError(
-                    f"there is too little memory to search {frame.id!r}; free some, or lower `workers=`"
-                ) from None
             yield from self._objects_of(frame, held)
             held.clear()  # The items outlive their frame, and must not keep its pixels.
 
     def _objects_of(self, frame: Item, held: list[SearchedFrame]) -> Iterator[Item]:
         locator = FrameLocator(frame.id, self._references, self._segmentation).to_text()
+        x, y = held[0].objects.regions.x, held[0].objects.regions.y
         for index in held[0].at_least(self._min_size):
-            regions, (left, top, right, bottom) = held[0].objects.regions, held[0].objects.box(index)
-            place = frame.id, regions.x[index], regions.y[index], left, top, right - left, bottom - top
+            left, top, right, bottom = held[0].objects.box(index)
+            place = frame.id, x[index], y[index], left, top, right - left, bottom - top
             metadata = dict(zip(IN_FRAME.names, place, strict=True), touches_border=held[0].is_cut(index))
             load, number = partial(_vignette, held, index), index + 1
             yield Item(object_id(frame.id, index), load, f"{locator}{number}", {**frame.metadata, **metadata})
 
-    def _pixels(self, frame: Item) -> Pixels:
-        pixels = frame.load().pixels
-        if self._finds_bit_depth and (bits_needed(pixels) or 0) > (self._segmentation.bit_depth or 0):
-            raise DeeperImage
-        return pixels
+    def _give(self, frame: Item, use: Callable[[Pixels], Result]) -> Result:
+        """Decode a frame and use it, so that a frame which kills its worker is known by the journal."""
+        position = _FIRST_FRAME_POSITION + crc32(ascii(frame.id).encode())
+        try:
+            with self._journal.watching(position) if self._journal else nullcontext():
+                pixels = frame.load().pixels
+                self._check_depth(pixels)
+                return use(pixels)
+        except MemoryError:
+            raise GpurqaError(
+                f"there is too little memory to search {frame.id!r}; free some, or lower `workers=`"
+            ) from None
 
 
-def _finder(
-    segmentation: Segmentation, backends: Backends, frames: Iterable[tuple[str, Callable[[], Pixels]]]
-) -> tuple[FrameFinder, tuple[str, ...]]:
-    """Show a finder the references that can be read, and name those that made a difference."""
-    finder, names = FrameFinder(segmentation, backends), []
-    for name, load in frames:
+def _learn_still(
+    finder: FrameFinder, references: Iterable[tuple[str, Callable[[], bool]]]
+) -> tuple[str, ...]:
+    """Add to a finder each reference that can be read, and name those that made a difference."""
+    names = []
+    for name, add in references:
         with suppress(Unmeasurable):
-            if not finder.add_reference(load()):
+            if not add():
                 break
             names.append(name)
-    return finder, tuple(names) if finder.learn_still() else ()
+    return tuple(names) if finder.learn_still() else ()
+
+
+def _not_searched(shard: FrameShard) -> str:
+    return f"{shard.sample.name} (frames not searched)"
 
 
 def object_id(frame: str, index: int) -> str:
@@ -162,9 +178,9 @@ def frame_columns(items: Sequence[Item]) -> Chunk:
     }
 
 
-def frames_searched(shard: FrameShard, statuses: Mapping[str, int]) -> int:
+def frames_searched(shard: FrameShard, census: Census) -> int:
     """Count the frames whose water was seen, with or without objects in it."""
-    return len(shard.frames) - sum(statuses.get(status, 0) for status in LOST)
+    return len(shard.frames) - sum(rows for key, rows in census.items() if key[0] == _not_searched(shard))
 
 
 def with_water(sample: Sample, frames: int, framing: Framing | None) -> Sample:
@@ -199,7 +215,10 @@ class ObjectReader(PixelReader):
     def _make_finder(
         self, source: str, folder: str, references: tuple[str, ...], segmentation: Segmentation
     ) -> FrameFinder:
-        frames = (
-            (name, partial(self.read_frame, source, posixpath.join(folder, name))) for name in references
-        )
-        return _finder(segmentation, Backends("cpu"), frames)[0]
+        finder = FrameFinder(segmentation, Backends("cpu"))
+
+        def add(name: str) -> bool:
+            return finder.add_reference(self.read_frame(source, posixpath.join(folder, name)))
+
+        _learn_still(finder, ((name, partial(add, name)) for name in references))
+        return finder

@@ -97,12 +97,12 @@ class PartMaker:
         elif part.relabel:
             earlier = pq.ParquetFile(part.relabel, page_checksum_verification=True).read(use_threads=False)
             names = set(earlier["id"].to_pylist())
-            rows, census = self._describe(
-                part.shard, [item for item in self._items(part.shard) if item.id in names]
-            )
+            with self._journal(part) as journal:
+                items = [item for item in self._items(part.shard, self.backends, journal) if item.id in names]
+            rows, census = self._describe(part.shard, items)
             chunks = [{name: earlier[name].combine_chunks() for name in earlier.column_names} | rows]
         else:
-            with Journal(self.work / f"{part.key}{JOURNAL_SUFFIX}") as journal:
+            with self._journal(part) as journal:
                 measuring = Measuring(self.recipe, self.backends, journal, any(self.pixel_sizes(part.shard)))
                 rows, census = self._describe(part.shard, list(self._measured(part.shard, measuring)))
                 chunks, examples = [measuring.finish(rows["pixel_size_um"]) | rows], measuring.examples
@@ -135,11 +135,14 @@ class PartMaker:
             if size and (not key or size != usual)
         ]
 
-    def _items(self, shard: Shard) -> Iterator[Item]:
+    def _journal(self, part: Part) -> Journal:
+        return Journal(self.work / f"{part.key}{JOURNAL_SUFFIX}")
+
+    def _items(self, shard: Shard, backends: Backends, journal: Journal) -> Iterator[Item]:
         if not (isinstance(shard, FrameShard) and self.record.frames):
             return shard.items()
-        segmentation, finds_bit_depth = self.recipe.settings.segmentation, self.recipe.finds_bit_depth
-        return FrameSearch(shard, self.record.frames, segmentation, self.backends, finds_bit_depth).objects()
+        segmentation, check_depth = self.recipe.settings.segmentation, self.recipe.check_depth
+        return FrameSearch(shard, self.record.frames, segmentation, backends, check_depth, journal).objects()
 
     def _measured(self, shard: Shard, measuring: Measuring) -> Iterator[Item]:
         """Measure a shard's items, and yield those that are objects."""
@@ -147,7 +150,8 @@ class PartMaker:
         if self.only_labelled:
             rows, _ = self._describe(shard, list(shard.items()))
             wanted = pc.coalesce(rows["label"], rows["source_label"]).is_valid().to_pylist()
-        for item, is_wanted in zip(self._items(shard), wanted, strict=False):
+        items = self._items(shard, measuring.backends, measuring.journal)
+        for item, is_wanted in zip(items, wanted, strict=False):
             try:
                 measuring.add(item, is_wanted)
             except OwnOutput:

@@ -46,7 +46,7 @@ def shape_of(name: str, image: Image, segmentation: Segmentation, masks: Masks |
 
 
 class Journal:
-    """Finds the object that kills its worker.
+    """Finds the object or the frame that kills its worker.
 
     A task keeps a journal file while it runs, so one that is there at the start means that an attempt
     died. The next attempt is careful: it tries one object at a time, and notes which.
@@ -71,7 +71,9 @@ class Journal:
 
     @contextmanager
     def watching(self, position: int) -> Iterator[None]:
-        """Blame the object at this position if the process dies meanwhile."""
+        """Blame what has this position if the process dies meanwhile, or refuse it if it is convicted."""
+        if position in self.deadly:
+            raise Unmeasurable(Status.CRASHED, "it kills the process that measures it")
         self._file.write(b"+%d" % position)
         try:
             yield
@@ -89,6 +91,11 @@ class Recipe:
     """Whether the bit depth follows from the run's images, rather than from the user or a model."""
     keeps_series: bool = False
     """Whether the rows have a further column `series`, with each object's distance series."""
+
+    def check_depth(self, pixels: Pixels) -> None:
+        """Raise `DeeperImage` if the run must start again with more bits."""
+        if self.finds_bit_depth and (bits_needed(pixels) or 0) > (self.settings.segmentation.bit_depth or 0):
+            raise DeeperImage
 
 
 class _Held(NamedTuple):
@@ -167,8 +174,6 @@ class Measuring:
 
     def _try_alone(self, row: int, item: Item) -> None:
         """Measure one object on the CPU, so that a crash of the GPU's libraries is never laid to it."""
-        if row in self.journal.deadly:
-            raise Unmeasurable(Status.CRASHED, "it kills the process that measures it")
         settings = self.recipe.settings
         with self.journal.watching(row):
             shape = self._shape(item.id, item.load())
@@ -177,10 +182,8 @@ class Measuring:
             catalogue.measure([shape], settings.features, settings.recurrence, Backends("cpu"))
 
     def _shape(self, name: str, image: Image) -> Shape:
-        segmentation = self.recipe.settings.segmentation
-        if self.recipe.finds_bit_depth and (bits_needed(image.pixels) or 0) > (segmentation.bit_depth or 0):
-            raise DeeperImage
-        return shape_of(name, image, segmentation, self.recipe.masks)
+        self.recipe.check_depth(image.pixels)
+        return shape_of(name, image, self.recipe.settings.segmentation, self.recipe.masks)
 
     def _segment(self) -> None:
         """Find the shapes of the decoded images, and measure them whenever enough are held."""

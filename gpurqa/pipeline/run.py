@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
+from traceback import clear_frames
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -169,7 +170,8 @@ class Run:
                     for part, result in results:
                         plan.collect(part, result)
                 return plan
-            except DeeperImage:
+            except DeeperImage as deeper:
+                clear_frames(deeper.__traceback__)  # They hold the image, which may be a scan of gigabytes.
                 assert inputs.listing
                 bit_depth, shards = _find_bit_depth(inputs.listing, self.executor), inputs.shards()
                 log.info("The images fill %d bits, which sets white for them all.", bit_depth)
@@ -385,7 +387,7 @@ class _ResumePlan:
     def _count(self, part: Part, counts: folder.PartCounts) -> None:
         self.statuses[part.key], self._census[part.key] = counts
         if isinstance(part.shard, FrameShard):
-            self._frames[part.shard.sample.key] += frames_searched(part.shard, counts.statuses)
+            self._frames[part.shard.sample.key] += frames_searched(part.shard, counts.census)
         self.progress.statuses.update(counts.statuses)
         self.progress.listed += sum(counts.statuses.values()) - part.shard.count
         self._report(self.progress)

@@ -12,6 +12,7 @@ from matplotlib.patches import Rectangle
 from gpurqa._core.arrays import Pixels
 from gpurqa._core.errors import counted
 from gpurqa.detection import SearchedFrame
+from gpurqa.outline import Box
 from gpurqa.report.figures import COLOURS, INK, new_figure, short
 
 MAX_FRAMES = 4
@@ -32,7 +33,7 @@ class FramePanel:
     picture: Pixels | None = None
     size: tuple[int, int] = (1, 1)
     """The frame's width and height, before shrinking."""
-    boxes: list[tuple[int, tuple[int, int, int, int], bool]] = field(default_factory=list)
+    boxes: list[tuple[int, Box, bool]] = field(default_factory=list)
     """Each object's number, its box and whether it is cut, the largest first."""
 
 

@@ -71,7 +71,7 @@ def _fewest_channels(pixels: Pixels) -> Pixels:
 
         grey = np.empty(pixels.shape[:2], np.uint8)
         return grey if copy_if_grey(pixels, grey) else pixels
-    return pixels[..., 0] if (pixels == pixels[..., :1]).all() else pixels
+    return pixels[..., 0] if all((row == row[:, :1]).all() for row in pixels) else pixels
 
 
 class OwnOutput(Exception):

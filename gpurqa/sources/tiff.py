@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 MAGIC = (b"II", b"MM")
 MIN_LIKENESS = 0.98
 """A small page that correlates this well with the largest is its thumbnail, whether it says so or not."""
+MAX_BYTES_HELD = 1536 * 2**20
+"""A larger page, which is a deep scan in colour, is mapped from its file, or decoded to a temporary one."""
 _THUMBNAIL_OR_MASK = 0b101  # flags of a page's NewSubfileType
 
 
@@ -76,7 +78,9 @@ def decode_page(page: "TiffPage | None", data: bytes) -> Pixels:
         and page.treeindex == (0,)
     ):
         return imagecodecs.tiff_decode(data)  # libtiff is twice as fast on these, which FlowCams write.
-    pixels = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    pixels = page.asarray(
+        out="memmap" if page.nbytes > MAX_BYTES_HELD else None, squeeze=False, maxworkers=1
+    )[:, 0]
     pixels = np.moveaxis(pixels[..., 0], 0, 2) if len(pixels) > 1 else pixels[0]
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         shift = 8 if page.colormap.max() > 255 else 0

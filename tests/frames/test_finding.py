@@ -10,6 +10,8 @@ from benchmarks import frames as benchmark
 from gpurqa._core.backends import Backends
 from gpurqa.detection import FrameFinder
 from gpurqa.detection.frames import contrast
+from gpurqa.detection.frames.sampling import value_at_rank
+from gpurqa.detection.frames.vignettes import MARGIN
 from gpurqa.outline import Segmentation
 from gpurqa.sources import read_image
 from tests.frames.scenes import DIRT, assert_found, canvas, centres_in, photographed, search, with_discs
@@ -29,6 +31,11 @@ def banded(frame):
     return (frame * np.where(np.arange(frame.shape[1]) // 50 % 2, 0.85, 1)).astype(np.uint8)
 
 
+def with_hot_pixel(frame):
+    frame[100, 100] = 65535
+    return frame
+
+
 def in_round_field(frame):
     return np.where(cv2.circle(np.zeros_like(frame), (200, 200), 190, 1, cv2.FILLED), frame, np.uint8(6))
 
@@ -46,6 +53,7 @@ VARIANTS = {
     "black field": on_level(0, 0.6, 5),
     "bright on grey": on_level(110, 0.6, 3),
     "12 bits": LIT * np.uint16(16),
+    "dim, with a hot pixel": with_hot_pixel(LIT * np.uint16(5)),
     "floats": LIT / 255,
     "booleans": DISCS < 160,
     "tinted": (LIT[..., None] * [0.5, 0.9, 1]).astype(np.uint8),
@@ -93,6 +101,59 @@ def test_a_large_object_is_not_taken_for_shade(centre, axes, level):
 def test_the_black_round_a_field_of_view_is_no_object():
     centres = [(200, 200), (100, 120), (300, 310)]
     assert_found(centres_in(search(in_round_field(photographed(with_discs(centres, 8, 400, 400))))), centres)
+
+
+@pytest.mark.parametrize("tone", [0, 128, 255])
+@pytest.mark.parametrize("margins", [(30, 30, 30, 30), (0, 0, 70, 70), (0, 45, 0, 0)])
+def test_flat_margins_are_no_part_of_the_picture(tone, margins):
+    picture = photographed(with_discs([*CENTRES, (2, 120)]))
+    plain, framed = (
+        search(picture),
+        search(cv2.copyMakeBorder(picture, *margins, cv2.BORDER_CONSTANT, value=tone)),
+    )
+    assert_found(centres_in(framed), np.add(centres_in(plain), (margins[2], margins[0])), within=0.01)
+    assert sum(map(framed.is_cut, framed.at_least(6))) == 1
+    np.testing.assert_array_equal(framed.vignette(0), plain.vignette(0))
+
+
+def test_a_dark_field_with_a_black_middle_has_no_streaks():
+    y, x = np.ogrid[-1:1:600j, -1:1:600j]
+    glare = 150 * (x**2 + y**2 - 0.1).clip(0) / 2 + np.random.default_rng(0).normal(0, 2, (600, 600))
+    frame = cv2.circle(glare.clip(0, 255).astype(np.uint8), (400, 300), 10, 200, cv2.FILLED)
+    assert_found(centres_in(search(frame)), [(400, 300)])
+
+
+def test_the_shadow_of_a_wall_is_no_object_but_a_worm_along_the_edge_is():
+    drawn = cv2.rectangle(canvas(480, 640), (100, 474), (400, 479), 228, cv2.FILLED)
+    cv2.rectangle(drawn, (100, 0), (400, 5), 60, cv2.FILLED)
+    assert_found(centres_in(search(photographed(drawn))), [(250, 3)])
+
+
+@pytest.mark.parametrize("kind", ["bright", "dark", "colour"])
+def test_grain_is_taken_out_of_a_noisy_frames_vignettes_and_detail_is_not(kind):
+    drawn = cv2.circle(canvas(), (160, 120), 40, 150, cv2.FILLED)
+    drawn[95:145, 180] = 60
+    frame = photographed(drawn, noise=8, streaks=0.03)
+    scene = search({"bright": frame, "dark": ~frame, "colour": np.dstack([frame] * 3)}[kind])
+    [vignette] = map(scene.vignette, scene.at_least(20))
+    left, top = np.subtract(scene.objects.box(scene.at_least(20)[0])[:2], MARGIN)
+    middle = np.atleast_3d(vignette)[105 - top : 135 - top, :, 0].astype(float)
+    assert middle[:, 140 - left : 170 - left].std() < 5
+    assert abs(middle[:, 180 - left] - middle[:, 182 - left]).mean() > 70
+    assert not search(photographed(drawn, noise=2)).grain
+
+
+def test_a_rank_is_that_of_sorting():
+    samples = np.random.default_rng(0).integers(0, 2300, (49, 70), np.int16)
+    for rank in 0, 24, 48:
+        np.testing.assert_array_equal(value_at_rank(samples, rank), np.sort(samples, axis=0)[rank])
+
+
+def test_a_frame_is_left_as_it_was_given():
+    frames = [VARIANTS[name].copy() for name in ("vignetted", "tinted")]
+    for frame in frames:
+        search(frame)
+    np.testing.assert_equal(frames, [LIT, VARIANTS["tinted"]])
 
 
 def test_near_neighbours_stay_apart_in_a_crowd_and_out_of_each_others_vignettes():
@@ -178,7 +239,9 @@ def test_the_scan_has_the_particles_that_zooimage_finds(data):
         pd.DataFrame(centres_in(scene, size), columns=[*"xy"]) for size in (8, benchmark.SCAN_LIMIT)
     )
     assert benchmark.match_scan(every, particles)[0] >= 0.95 * len(particles)
-    assert benchmark.match_scan(large, particles)[1] <= 10
+    found, others = benchmark.match_scan(large, particles)
+    assert found >= 0.95 * len(particles)
+    assert others <= 9
 
 
 def test_the_ten_objects_under_vignetting(data):

@@ -11,9 +11,11 @@ import tifffile
 from pandas.testing import assert_frame_equal
 
 import gpurqa
-from gpurqa._core.errors import GpurqaError
+from gpurqa._core.errors import GpurqaError, Status
+from gpurqa.detection import FrameFinder, SearchedFrame
 from gpurqa.pipeline import ObjectReader
-from gpurqa.sources import Image, Listing, frame_files, frames
+from gpurqa.pipeline.measure import STRIKES, Journal
+from gpurqa.sources import Image, Listing, fail, frame_files, frames, tiff
 from gpurqa.table import IN_FRAME, open_table
 from tests.frames.scenes import DIRT, assert_found, drifting, photographed, with_discs, write_frames
 
@@ -139,6 +141,11 @@ def test_predictions_from_frames_and_from_their_table_agree_and_go_to_ecotaxa(tm
         rows = pd.read_csv(archive.open(name), sep="\t", skiprows=[1])
         assert set(rows["img_file_name"]) == set(archive.namelist()) - {name}
     assert rows["object_gpurqa_det"].notna().sum() == OBJECTS
+    places = rows.set_index("object_id").loc[
+        direct["id"], [f"object_gpurqa_{name}" for name in IN_FRAME.names]
+    ]
+    assert places.iloc[:, 0].tolist() == direct["frame"].tolist()
+    np.testing.assert_allclose(places.iloc[:, 1:], direct[IN_FRAME.names[1:]])
 
 
 def test_a_rerun_keeps_its_parts_and_refuses_other_settings(tmp_path, monkeypatch):
@@ -157,6 +164,46 @@ def test_a_rerun_keeps_its_parts_and_refuses_other_settings(tmp_path, monkeypatc
             extract(source, output=output, **options)
     with pytest.raises(GpurqaError, match="frames=True, not False"):
         gpurqa.extract(source, output=output, features="paper")
+
+
+def test_a_frame_that_kills_its_process_costs_one_row_and_its_water(tmp_path, monkeypatch):
+    source, find = write_frames(tmp_path / "tow", FRAMES), FrameFinder._look
+
+    def look(finder, pixels):
+        if np.array_equal(pixels, FRAMES[5]):
+            deaths.append(next(tmp_path.rglob("*.journal")).read_bytes())
+            raise KeyboardInterrupt
+        return find(finder, pixels)
+
+    def after_the_deaths(journal, path):
+        if deaths:  # A real death leaves the journal as it then was.
+            path.write_bytes(deaths[-1])
+        start(journal, path)
+
+    deaths, start = [], Journal.__init__
+    monkeypatch.setattr(FrameFinder, "_look", look)
+    monkeypatch.setattr(Journal, "__init__", after_the_deaths)
+    for _ in range(STRIKES):
+        with pytest.raises(KeyboardInterrupt):
+            extract(source, output=tmp_path / "out.parquet", frame_volume=10)
+    table = extract(source, output=tmp_path / "out.parquet", frame_volume=10)
+    assert table["status"].value_counts().to_dict() == {"ok": OBJECTS - 3, "crashed": 1}
+    assert table.loc[table["status"] == "crashed", "id"].tolist() == ["005.png"]
+    assert [each.volume_ml for each in open_table(table).samples if each.name == "tow"] == [70]
+
+
+def test_an_object_that_fails_takes_no_water(monkeypatch):
+    monkeypatch.setattr(SearchedFrame, "vignette", lambda *_: fail(Status.TOO_LARGE, "it is too long"))
+    assert open_table(extract(FRAMES, frame_volume=10)).samples[0].volume_ml == 80
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"byteorder": ">"}])
+def test_a_deep_scan_in_colour_is_mapped_and_gives_the_same_rows(tmp_path, monkeypatch, options):
+    tifffile.imwrite(tmp_path / "scan.tif", FRAMES[0][..., None] * np.uint16([180, 230, 250]), **options)
+    held = extract(tmp_path)
+    monkeypatch.setattr(tiff, "MAX_BYTES_HELD", 1000)
+    assert_frame_equal(extract(tmp_path), held)
+    assert len(held) == 4
 
 
 def test_dask_gives_the_same_rows(tmp_path, monkeypatch):

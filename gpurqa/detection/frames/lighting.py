@@ -4,20 +4,21 @@ It is estimated on the host from a sample of the pixels, so every back end start
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from numpy.typing import NDArray
 
-from gpurqa._core.arrays import Array, Bytes, Flags, Indices, Pixels
+from gpurqa._core.arrays import Array, Bytes, Flags, Floats, Indices, Pixels
 from gpurqa._core.jit import inner, jit
-from gpurqa.outline import Background
-
-Singles: TypeAlias = NDArray[np.float32]
+from gpurqa.detection.frames.sampling import Shorts, Singles, median_of, sample_blocks, spread, value_at_rank
+from gpurqa.outline import Background, Box
 
 WHITE = np.float32(255)
+MIN_LIGHT = np.float32(8)
+"""Dividing by less would make objects of single grey levels."""
 CELLS_ACROSS, MIN_CELLS_ACROSS = 40, 8
 MIN_CELL_SIDE = 12
 SAMPLES_ACROSS_CELL = 7
@@ -38,13 +39,20 @@ MIN_BORDER_SHARE, MAX_REGION_STEP = 0.25, 0.3
 near to the largest in brightness."""
 BAND_COVER = 0.9
 """A step that this share of the rows have is the side of a broad streak."""
+SLOPE_CELLS = 5
+"""The slope at a cell is the median in a square of this side."""
 DEGREE = 4
 RIDGE = 1e-3
+BEND_WINDOWS = (27, 9, 3)
+"""The narrowest of these squares of cells that reaches some clear ones decides how the polynomial is bent."""
+_IN_Y, _IN_X = np.nonzero(np.add.outer(np.arange(DEGREE + 1), np.arange(DEGREE + 1)) <= DEGREE)
 STREAK_SAMPLES = 64
-STREAK_RANK, CLEAREST_RANK = 48, 63
-"""Among a line's samples, from the objects' side: the one that gives its streak, and the clearest."""
+STREAK_RANK = 48
+"""Among a line's samples, from the darkest: the one that gives its streak."""
+RATIO_UNIT, MAX_RATIO = np.float32(512), np.float32(3.99)
+"""A sample's ratio to its background is counted in this many steps, up to this limit."""
 MAX_UNEVENNESS, UNEVENNESS_IN_USUAL = 0.05, 3
-"""If those two differ by this, and so many times what is usual, a long object lies along the line."""
+"""If that and the clearest differ by this, and so many times what is usual, an object lies along the line."""
 MAX_SHADE, MAX_DEAD_LINES = 0.5, 4
 """More neighbouring lines than this, with less light than this, are the dark surround and no streak."""
 _LINES = np.ones((MAX_DEAD_LINES + 1, 1), np.uint8)
@@ -53,7 +61,10 @@ OUTLIER_IN_USUAL_RESIDUALS, MIN_OUTLIER = 8, 16
 
 
 class Lighting(NamedTuple):
-    """The background of a frame, as a few full-width profiles between which each row is interpolated."""
+    """The background of a frame, as a few full-width profiles between which each row is interpolated.
+
+    That of a dark field is the background of its negative, so objects are always darker.
+    """
 
     profiles: Array
     above: Array
@@ -71,6 +82,22 @@ class Lighting(NamedTuple):
             profiles[above], profiles[above + 1], self.weights[rows, None], self.gains[rows, None]
         )
 
+    def within(self, box: Box) -> Self:
+        """Give the lighting of a part of the frame."""
+        rows, columns = box.slices
+        profiles = self.profiles[:, columns].copy()
+        return type(self)(
+            profiles, self.above[rows], self.weights[rows], self.gains[rows], self.is_dark_field
+        )
+
+    def with_margins(self, view: Box, height: int, width: int) -> Self:
+        """Extend the lighting of a picture to the frame that holds it."""
+        profiles = np.pad(self.profiles, ((0, 0), (view.left, width - view.right)), "edge")
+        above, weights, gains = (
+            np.pad(each, (view.top, height - view.bottom), "edge") for each in self[1:-1]
+        )
+        return type(self)(profiles, above, weights, gains, self.is_dark_field)
+
 
 def light_of(first: Array, second: Array, weight: Array, gain: Array) -> Array:
     """Interpolate the background. Numba compiles this for single pixels, and CuPy runs it on arrays."""
@@ -87,44 +114,42 @@ def estimate_lighting(grey: Bytes, background: Background) -> Lighting:
     down, across = (max(round(length / side), MIN_CELLS_ACROSS) for length in grey.shape)
     rows = spread(height, down * SAMPLES_ACROSS_CELL)
     columns = spread(width, across * SAMPLES_ACROSS_CELL)
-    samples = grey[rows].take(columns, axis=1).astype(np.float32)
-    ranked = sorted_blocks(samples, down, across)
-    cells = _without_objects(ranked[..., MEDIAN_RANK])
-    if background == "auto":
-        is_dark_field = _is_dark_field(samples - cv2.resize(cells, samples.shape[::-1]), float(cells.mean()))
-    else:
-        is_dark_field = background == "dark"
-    if (seen := _seen_through_crowd(ranked[..., ::-1] if is_dark_field else ranked)) is not None:
+    samples = sample_blocks(grey, rows, columns, SAMPLES_ACROSS_CELL)
+    medians = value_at_rank(samples, MEDIAN_RANK).reshape(down, across)
+    cells = _without_objects(medians)
+    is_dark_field = _is_dark_field(samples, cells) if background == "auto" else background == "dark"
+    clear = value_at_rank(samples, len(samples) - 1 - CLEAR_RANK if is_dark_field else CLEAR_RANK)
+    if (seen := _seen_through_crowd(medians, clear.reshape(down, across))) is not None:
         cells = _without_objects(seen)
 
-    left, weights = _between_cells(width, across)
-    profiles = (cells.take(left, axis=1) + weights * np.diff(cells).take(left, axis=1)).clip(1)
+    profiles = _stretched(WHITE - cells if is_dark_field else cells, *_between_cells(width, across))
     smooth = Lighting(profiles, *_between_cells(height, down), np.ones(height, np.float32), is_dark_field)
     return _with_streaks(grey, smooth)
 
 
-def _seen_through_crowd(ranked: Singles) -> Singles | None:
+def _seen_through_crowd(median: Singles, clear: Singles) -> Singles | None:
     """Give the level between the objects of each cell, or None if the medians will do."""
-    median, clear = ranked[..., MEDIAN_RANK], ranked[..., CLEAR_RANK]
     steps = np.abs(clear - median)
     usual = np.sort(steps, axis=None)[steps.size // 4]
-    is_mixed = steps > 2 * usual + MIN_MIXED_STEP
-    if is_mixed.mean() < CROWDED_SHARE:
+    if np.count_nonzero(steps > 2 * usual + MIN_MIXED_STEP) < CROWDED_SHARE * steps.size:
         return None
     return np.asarray(clear - np.sign(clear - median) * np.minimum(steps, usual))
 
 
-def spread(length: int, count: int) -> Indices:
-    """Give the middles of so many equal parts of a length."""
-    return (2 * np.arange(count) + 1) * length // (2 * count)
+@jit
+def _stretched(cells: Singles, before: Indices, weights: Singles) -> Singles:
+    """Interpolate each row of cells to the frame's width."""
+    profiles = np.empty((len(cells), len(before)), np.float32)
+    starts = np.searchsorted(before, np.arange(cells.shape[1]))
+    for row in range(len(cells)):
+        for cell in range(cells.shape[1] - 1):
+            level, slope = cells[row, cell], cells[row, cell + 1] - cells[row, cell]
+            for x in range(np.uint64(starts[cell]), np.uint64(starts[cell + 1])):
+                profiles[row, x] = max(level + weights[x] * slope, np.float32(1))
+    return profiles
 
 
-def sorted_blocks(samples: Pixels, down: int, across: int) -> Pixels:
-    """Cut a lattice of samples into blocks, and sort the values of each along a third axis."""
-    blocks = samples.reshape(down, len(samples) // down, across, -1).swapaxes(1, 2)
-    return np.sort(blocks.reshape(down, across, -1))
-
-
+@lru_cache(4)
 def _between_cells(length: int, cells: int) -> tuple[Indices, Singles]:
     """Give each pixel the cell before it, and the weight of the next. The outer slopes run on to the edge."""
     position = (np.arange(length) + 0.5) * cells / length - 0.5
@@ -141,7 +166,7 @@ def _without_objects(cells: Singles) -> Singles:
     trend = _polynomial_through(logarithms, is_clear)
     weights = is_clear.astype(np.float32)
     residuals, bend = (logarithms - trend) * weights, np.zeros_like(trend)
-    for side in (27, 9, 3):  # The narrowest window that reaches some clear cells decides.
+    for side in BEND_WINDOWS:
         near, cover = (cv2.blur(each, (side, side)) for each in (residuals, weights))
         bend = (near + RIDGE * bend) / (cover + RIDGE)
     return np.where(is_clear, cells, np.exp(trend + bend) - PEDESTAL).clip(0, WHITE).astype(np.float32)
@@ -169,76 +194,83 @@ def _clear_cells(logarithms: Singles) -> Flags:
 def _is_gradual(logarithms: Singles) -> Flags:
     """Mark the steps to the right that the slope round them explains, or a band of full height."""
     steps = np.ascontiguousarray(np.diff(logarithms))
-    slope = cv2.medianBlur(cv2.copyMakeBorder(steps, 2, 2, 2, 2, cv2.BORDER_REFLECT), 5)[2:-2, 2:-2]
+    rim = SLOPE_CELLS // 2
+    padded = cv2.copyMakeBorder(steps, rim, rim, rim, rim, cv2.BORDER_REFLECT)
+    slope = cv2.medianBlur(padded, SLOPE_CELLS)[rim:-rim, rim:-rim]
     departures = steps - slope.clip(-MAX_SLOPE, MAX_SLOPE)
     ranked, spare = np.sort(departures, axis=0), int((1 - BAND_COVER) * len(steps))
-    beside_bands = departures - np.clip(0, ranked[spare], ranked[-1 - spare])
-    limit = np.clip(EDGE_IN_USUAL_STEPS * median_of(np.abs(beside_bands)), MIN_EDGE, MAX_EDGE)
-    return np.asarray(np.minimum(np.abs(departures), np.abs(beside_bands)) < limit)
+    beside_bands = np.abs(departures - np.minimum(np.maximum(ranked[spare], 0), ranked[-1 - spare]))
+    limit = min(max(EDGE_IN_USUAL_STEPS * median_of(beside_bands), MIN_EDGE), MAX_EDGE)
+    return np.asarray(np.minimum(np.abs(departures), beside_bands) < limit)
+
+
+@lru_cache(4)
+def _powers(cells: int) -> tuple[Floats, Floats]:
+    """Give each Legendre polynomial along a side, and each product of two, with a row for each cell."""
+    powers = np.asarray(legvander(np.linspace(-1, 1, cells), DEGREE), np.float64)
+    return powers, (powers[:, :, None] * powers[:, None]).reshape(cells, -1)
 
 
 def _polynomial_through(values: Singles, is_known: Flags) -> Singles:
-    down, across = (legvander(np.linspace(-1, 1, length), DEGREE) for length in values.shape)
-    in_y, in_x = np.nonzero(np.add.outer(np.arange(DEGREE + 1), np.arange(DEGREE + 1)) <= DEGREE)
-    terms = down[:, None, in_y] * across[None, :, in_x]
-    known, mean = terms[is_known], values[is_known].mean()
-    normal = known.T @ known + RIDGE * len(known) * np.eye(len(in_y))
-    fitted = terms @ np.linalg.solve(normal, known.T @ (values[is_known] - mean))
-    return np.asarray(mean + fitted, np.float32)
+    """Fit by least squares. Each term is a function of the row times one of the column, which is quick."""
+    (down, down_pairs), (across, across_pairs) = map(_powers, values.shape)
+    mean = values[is_known].mean()
+    products = (down_pairs.T @ is_known @ across_pairs).reshape([DEGREE + 1] * 4)
+    normal = products[_IN_Y[:, None], _IN_Y, _IN_X[:, None], _IN_X]
+    normal += RIDGE * np.count_nonzero(is_known) * np.eye(len(normal))
+    factors = np.linalg.solve(normal, (down.T @ ((values - mean) * is_known) @ across)[_IN_Y, _IN_X])
+    return np.asarray(mean + (down[:, _IN_Y] * factors) @ across[:, _IN_X].T, np.float32)
 
 
-def _is_dark_field(residuals: Singles, level: float) -> bool:
+def _is_dark_field(samples: Shorts, cells: Singles) -> bool:
     """Weigh what is brighter than the background against what is darker, and the room for each."""
-    limit = max(MIN_OUTLIER, OUTLIER_IN_USUAL_RESIDUALS * median_of(np.abs(residuals[::4, ::4])))
-    brighter, darker = (np.count_nonzero(side > limit) + 1 for side in (residuals, -residuals))
+    level, residuals = float(cells.mean()), samples - cells.astype(np.int16).ravel()
+    noise = median_of(np.abs(residuals[MEDIAN_RANK]))  # That sample is the one in the middle of its cell.
+    slopes = cv2.morphologyEx(cells, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)).ravel() / 4
+    limits = (max(MIN_OUTLIER, OUTLIER_IN_USUAL_RESIDUALS * noise) + slopes).astype(np.int16)
+    brighter, darker = np.count_nonzero(residuals > limits) + 1, np.count_nonzero(residuals < -limits) + 1
     return bool(brighter * (WHITE - level) ** 2 > darker * level**2)
 
 
 def _with_streaks(grey: Bytes, lighting: Lighting) -> Lighting:
     """Add what whole columns share, and then what whole rows do. A line-scan camera draws either."""
     height, width = grey.shape
-    of_columns = _ratios(grey, *lighting[:-1], spread(height, STREAK_SAMPLES), np.arange(width))
-    by_column = _streaks(cv2.transpose(of_columns), lighting.is_dark_field)
-    lighting = lighting._replace(profiles=lighting.profiles * by_column)
-    of_rows = _ratios(grey, *lighting[:-1], np.arange(height), spread(width, STREAK_SAMPLES))
-    return lighting._replace(gains=_streaks(of_rows, lighting.is_dark_field))
+    rows, columns = spread(height, STREAK_SAMPLES), spread(width, STREAK_SAMPLES)
+    profiles, above, weights, _, is_dark_field = lighting
+    profiles *= _streaks(_ratios(grey[rows], profiles, above[rows], weights[rows], is_dark_field))
+    sampled = _take_columns(grey, columns), profiles.take(columns, axis=1)
+    return lighting._replace(gains=_streaks(cv2.transpose(_ratios(*sampled, above, weights, is_dark_field))))
 
 
 @jit
-def _ratios(
-    grey: Bytes,
-    profiles: Singles,
-    above: Indices,
-    weights: Singles,
-    gains: Singles,
-    rows: Indices,
-    columns: Indices,
-) -> Singles:
-    """Divide some rows and columns of a frame by their background."""
-    ratios, one = np.empty((len(rows), len(columns)), np.float32), np.float32(1)
-    for row, y in enumerate(rows):
-        values, first, second = grey[y], profiles[above[y]], profiles[above[y] + 1]
+def _take_columns(grey: Bytes, columns: Indices) -> Bytes:
+    taken = np.empty((len(grey), len(columns)), np.uint8)
+    for y in range(len(grey)):
         for column in range(len(columns)):
-            x = np.uint64(columns[column])
-            light = light_of_pixel(first[x], second[x], weights[y], gains[y])
-            ratios[row, column] = (values[x] + one) / (max(light, one) + one)
+            taken[y, column] = grey[y, np.uint64(columns[column])]
+    return taken
+
+
+@jit
+def _ratios(grey: Bytes, profiles: Singles, above: Indices, weights: Singles, is_dark_field: bool) -> Shorts:
+    """Divide some pixels by their background."""
+    ratios, one = np.empty(grey.shape, np.int16), np.float32(1)
+    for y in range(len(grey)):
+        values, first, second, weight = grey[y], profiles[above[y]], profiles[above[y] + 1], weights[y]
+        for x in range(len(values)):
+            value = WHITE - np.float32(values[x]) if is_dark_field else np.float32(values[x])
+            light = light_of_pixel(first[x], second[x], weight, one)
+            ratios[y, x] = np.int32(RATIO_UNIT * min((value + one) / (max(light, one) + one), MAX_RATIO))
     return ratios
 
 
-def _streaks(ratios: Pixels, is_dark_field: bool) -> Singles:
-    """Give each line's factor, from a quantile on the side away from the objects."""
-    sign = np.float32(-1 if is_dark_field else 1)
-    ratios *= sign
-    ratios.sort()
-    factors, clearest = ratios[:, STREAK_RANK], ratios[:, CLEAREST_RANK]
-    usual_factor, usual_gap = median_of(factors), median_of(clearest - factors)
-    has_object = clearest - factors > MAX_UNEVENNESS + UNEVENNESS_IN_USUAL * usual_gap
-    factors = np.where(has_object, np.maximum(factors, usual_factor), factors) / np.float32(usual_factor)
-    is_shaded = (factors < MAX_SHADE).view(np.uint8)
-    factors[cv2.morphologyEx(is_shaded, cv2.MORPH_OPEN, _LINES).ravel() > 0] = 1
-    return np.asarray(factors, np.float32)
-
-
-def median_of(values: Pixels) -> float:
-    """Give the median, at a fraction of the cost of `np.median`."""
-    return float(np.sort(values, axis=None)[values.size // 2])
+def _streaks(ratios: Pixels) -> Singles:
+    """Give the factor of each column of samples, from a quantile on the side away from the objects."""
+    factors = value_at_rank(ratios, STREAK_RANK)
+    gaps, usual = ratios.max(axis=0) - factors, max(median_of(factors), 1)
+    has_object = gaps > MAX_UNEVENNESS * RATIO_UNIT + UNEVENNESS_IN_USUAL * median_of(gaps)
+    factors[has_object & (factors < usual)] = usual
+    factors /= usual
+    if (is_shaded := factors < MAX_SHADE).any():
+        factors[cv2.morphologyEx(is_shaded.view(np.uint8), cv2.MORPH_OPEN, _LINES).ravel() > 0] = 1
+    return factors
