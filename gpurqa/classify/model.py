@@ -40,7 +40,19 @@ class Predictions(NamedTuple):
     confidence: Array
     """The chance that it is right, in the training set's mix of classes."""
     novel: Array
-    """Whether the row is far from every class."""
+    """Whether the row is unlike every class."""
+
+
+class Assessment(NamedTuple):
+    """The fields of `Predictions`, and all else that `predict` stores."""
+
+    best: Array
+    confidence: Array
+    novel: Array
+    novelty: Array
+    """About one object of the known classes in 10 ** novelty is as unlike them. NaN for a model of 0.1.0."""
+    probabilities: Array
+    """Of each class, in float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +83,7 @@ class Model:
 
     def classify(self, x: Array) -> Predictions:
         """Classify rows of finite values of `columns`. `x` is a NumPy or a CuPy array."""
-        return self._classify(x, None)
+        return Predictions(*self._assess(x, with_probabilities=False)[:3])
 
     def predict_proba(self, x: Array) -> Array:
         """Give each row's calibrated probability of each of `classes`.
@@ -91,30 +103,32 @@ class Model:
         chances = in_blocks(lambda block: probabilities.apply(arrays, score(block)), x).astype(np.float64)
         return chances / chances.sum(axis=1, keepdims=True)
 
-    def classify_with_probabilities(self, x: Array) -> tuple[Predictions, Array]:
-        """Do the work of `classify` and `predict_proba` on an array, scoring each row only once."""
-        chances = namespace(x).empty((len(x), len(self.classes)), np.float32)
-        return self._classify(x, chances), chances
+    def assess(self, x: Array) -> Assessment:
+        """Do the work of `classify` and `predict_proba` on an array, and give each row's novelty too."""
+        return self._assess(x, with_probabilities=True)
 
     @property
     def reliability(self) -> Reliability | None:
         """What training learnt of its probabilities. None for a model of release 0.1.0."""
-        return Reliability.of(self.calibration)
+        return Reliability.of({**self.calibration, **self.novelty})
 
-    def _classify(self, x: Array, chances: Array | None) -> Predictions:
+    def _assess(self, x: Array, with_probabilities: bool) -> Assessment:
         xp = namespace(x)
         score = self._scorer(x)
         curve, known = _beside(x, self.calibration), _beside(x, self.novelty)
-        predictions = Predictions(xp.empty(len(x), np.intp), xp.empty(len(x)), xp.empty(len(x), bool))
+        best, confidence, novel, novelties = (
+            xp.empty(len(x), kind) for kind in (np.intp, float, bool, float)
+        )
+        chances = xp.empty((len(x), len(self.classes) if with_probabilities else 0), np.float32)
         for start in range(0, len(x), BLOCK_ROWS):
             block = slice(start, start + BLOCK_ROWS)
             scores = score(x[block])
-            predictions.best[block] = scores.argmax(axis=1)
-            predictions.confidence[block] = calibration.apply(curve, scores)
-            predictions.novel[block] = novelty.apply(known, x[block])
-            if chances is not None:
+            best[block] = scores.argmax(axis=1)
+            confidence[block] = calibration.apply(curve, scores)
+            novelties[block], novel[block] = novelty.apply(known, x[block], scores)
+            if with_probabilities:
                 chances[block] = probabilities.apply(curve, scores)
-        return predictions
+        return Assessment(best, confidence, novel, novelties, chances)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model file, whole or not at all. An existing file is kept unless `overwrite`."""
@@ -285,8 +299,8 @@ def _try_out(model: Model) -> None:
     x = np.zeros((3, len(model.columns)))
     if model.scores(x).shape != (3, len(model.classes)) or len(model.counts) != len(model.classes):
         raise ValueError("its arrays do not match its classes")
-    model.classify_with_probabilities(x)
+    model.assess(x)
     if known := model.reliability:
-        sizes = {len(known.priors), len(known.held_out), len(known.ambiguity)}
+        sizes = {len(known.priors), len(known.held_out), len(known.ambiguity), len(known.novel_shares)}
         if sizes != {len(model.classes)} or min(known.priors) <= 0:
             raise ValueError("its calibration does not match its classes")

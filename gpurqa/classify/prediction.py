@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpurqa._core.arrays import Array, Floats, to_host
+from gpurqa._core.arrays import Floats, to_host
 from gpurqa._core.backends import Backend, Backends
 from gpurqa._core.errors import GpurqaError, Status
 from gpurqa._core.outputs import PathLike
@@ -21,7 +21,7 @@ from gpurqa._core.trials import Stage
 from gpurqa.classify.confidence import confidence_in_samples
 from gpurqa.classify.contract import MODELS, TRIAL_ROWS, Learner, example_set, to_device
 from gpurqa.classify.data import PIXEL_TOLERANCE, Labelled, feature_matrix
-from gpurqa.classify.model import Model, Predictions, load_model
+from gpurqa.classify.model import Assessment, Model, load_model
 from gpurqa.classify.packing import pack, unpack
 from gpurqa.classify.probabilities import Reliability
 from gpurqa.classify.training import fit_model
@@ -46,6 +46,7 @@ log = logging.getLogger("gpurqa")
 
 UNSURE_BELOW = 0.7
 CONFIDENCE_DECIMALS = 4
+NOVELTY_DECIMALS = 3
 GPU_TOLERANCE = 1e-3
 """How far the GPU's confidences may lie from the CPU's. Both sum in float32, in different orders."""
 TRIAL_TRAINING_ROWS = 500
@@ -94,8 +95,8 @@ def predict(
     -------
     pandas.DataFrame
         A row for each object: `source`, `id`, `label`, `status`, metadata and sizes, then `predicted`,
-        `confidence`, `unsure`, `novel` and `probabilities`, which are null unless the status is "ok".
-        The confidence allows for the mix of classes in the object's sample.
+        `confidence`, `unsure`, `novel`, `novelty` and `probabilities`, which are null unless the status is
+        "ok". The confidence allows for the mix of classes in the object's sample.
 
     Raises
     ------
@@ -282,7 +283,7 @@ class Predictor:
         usable = measured & np.isfinite(x).all(axis=1)
         if not usable.all():
             x = x.T.compress(usable, axis=1).T
-        (best, confidence, novel), chances = backends.run(
+        best, confidence, novel, novelty, chances = backends.run(
             _stage(self.model.name), partial(_classify, self.model, x)
         )
         known = self.model.reliability
@@ -291,6 +292,7 @@ class Predictor:
             "confidence": pa.array(confidence),
             "unsure": pa.array(confidence < self.unsure_below),
             "novel": pa.array(novel),
+            "novelty": pa.array(novelty.round(NOVELTY_DECIMALS), mask=np.isnan(novelty)),
             "probabilities": (
                 pack(chances, best, np.array(known.priors)) if known else pa.nulls(len(best), pa.string())
             ),
@@ -339,9 +341,8 @@ def read_probabilities(table: TableLike) -> pd.DataFrame:
     return pd.DataFrame(chances, table.index if isinstance(table, pd.DataFrame) else None, names)
 
 
-def _classify(model: Model, x: Floats, backend: Backend) -> tuple[Predictions, Array]:
-    predictions, chances = model.classify_with_probabilities(to_device(x, backend))
-    return Predictions(*map(to_host, predictions)), to_host(chances)
+def _classify(model: Model, x: Floats, backend: Backend) -> Assessment:
+    return Assessment(*map(to_host, model.assess(to_device(x, backend))))
 
 
 def _stage(name: str) -> Stage:
@@ -351,8 +352,8 @@ def _stage(name: str) -> Stage:
         model, x = fit_model(labelled, Learner(name, backends=Backends("cpu"))), example_set(count).x
 
         def on(backend: Backend) -> Floats:
-            predictions, chances = _classify(model, x, backend)
-            return np.column_stack([predictions.confidence, chances])
+            found = _classify(model, x, backend)
+            return np.column_stack([found.confidence, found.probabilities])
 
         return on
 

@@ -6,7 +6,7 @@ temperature, a penalised multinomial regression bends the log-probabilities, giv
 and bias, and lets each class raise or lower the others that it resembles.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +42,8 @@ class Reliability:
     """The mean of `ambiguity` over those objects."""
     alike: list[list[int]]
     """The pairs of classes that cannot be told apart."""
+    novel_shares: list[float]
+    """The share of the held-out objects that their scores made novel."""
 
     @classmethod
     def of_table(cls, table: Table) -> Self | None:
@@ -51,10 +53,10 @@ class Reliability:
 
     @classmethod
     def of(cls, arrays: Arrays) -> Self | None:
-        """Take it from a model's calibration, unless that is of release 0.1.0."""
+        """Take it from a model's arrays, unless they are of release 0.1.0."""
         if "priors" not in arrays:
             return None
-        return cls(*(arrays[name].tolist() for name in ("priors", "held_out", "ambiguity", "alike")))
+        return cls(*(arrays[each.name].tolist() for each in fields(cls)))
 
     def to_json(self) -> dict[str, Any]:
         """Give plain values, which the constructor takes by name."""

@@ -101,7 +101,7 @@ def fit_model(labelled: Labelled, learner: Learner, held_out: HeldOut | None = N
         pixel_size_um=labelled.pixel_size_um,
         arrays=learner.fit(rows),
         calibration={**curve, **regression},
-        novelty=novelty.fit(rows, splits),
+        novelty=novelty.fit(rows, splits, held_out, curve["sharpness"]),
     )
 
 

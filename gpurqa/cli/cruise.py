@@ -190,7 +190,9 @@ def predict(
         for flag in flagged:
             flagged[flag] += batch[flag].true_count
     conclude(summary)
-    print(f"Flagged {flagged['unsure']:,} as unsure, and {flagged['novel']:,} as far from every known class.")
+    print(
+        f"Flagged {flagged['unsure']:,} as unsure, and {flagged['novel']:,} as novel, or unlike every known class."
+    )
 
 
 def status(output: Annotated[Path, typer.Argument(metavar="OUT", help="The output of a run.")]) -> None:

@@ -25,7 +25,7 @@ _STANDARD = re.compile(
 )
 PREFIX = "object_gpurqa_"
 """Starts every free column, so that an update cannot overwrite an instrument's own `object_area`."""
-NUMBERS = ("confidence", "unsure", "novel", "touches_border", *SIZES)
+NUMBERS = ("confidence", "unsure", "novel", "novelty", "touches_border", *SIZES)
 PLACE = tuple(IN_FRAME.names)
 """Where an object was in its frame. Only tables of frames have these."""
 ANNOTATION = {"object_annotation_category": "[t]", "object_annotation_status": "[t]"}

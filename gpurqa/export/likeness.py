@@ -5,8 +5,8 @@ import numpy as np
 from gpurqa._core.arrays import Flags, Floats, Indices
 from gpurqa.classify import Candidates, Pools, Reliability, ambiguity
 
-USUAL_NOVEL_SHARE = 0.08
-"""About 2% of objects like the training set's are novel, but a varied class may have this many."""
+USUAL_NOVEL_SHARE = 0.06
+"""This share of a class may be novel by its features, beside those that its held-out scores made so."""
 USUAL_EXCESS = 0.08
 """A class's mean ambiguity may be this much above that of its held-out objects, which other fits scored."""
 AMBIGUITY_SPREAD = 0.2
@@ -44,7 +44,7 @@ class TrainingCheck:
         excess = self._ambiguity - objects * (np.array(self._reliability.ambiguity) + USUAL_EXCESS)
         variance = AMBIGUITY_SPREAD**2 * (objects + objects**2 / np.maximum(self._reliability.held_out, 1))
         is_common = objects >= LEAST_SHARE * everything[:, None]
-        usual_novel = USUAL_NOVEL_SHARE * everything
+        usual_novel = objects @ (np.array(self._reliability.novel_shares) + USUAL_NOVEL_SHARE)
         return np.asarray(
             _is_clear(excess.sum(axis=1), variance.sum(axis=1))
             | (_is_clear(excess, variance) & is_common).any(axis=1)

@@ -83,6 +83,7 @@ class ClassState:
         self.predicted = self.classes.numbers(rows["predicted"])
         """Its classes, before any renaming."""
         unsure, self.novel = (rows[name].fill_null(False).to_numpy() for name in ("unsure", "novel"))
+        self.novelty: Floats = rows["novelty"].to_numpy()
         self.suggest(self.renamed(self.predicted), rows["confidence"].to_numpy(), unsure)
 
     def suggest(self, classes: Indices, confidence: Floats, unsure: Flags) -> None:

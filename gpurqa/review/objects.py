@@ -16,7 +16,7 @@ from gpurqa.table import LABELLING, Labelling, Table, whole_paths
 
 MAX_OBJECTS = 20_000_000
 _FACTS = ("time", "depth_m", "esd_um", "biovolume_um3", "pixel_size_um", "locator", "pixel_hash", "status")
-_PREDICTION = ("predicted", "confidence", "unsure", "novel")
+PREDICTION = ("predicted", "confidence", "unsure", "novel", "novelty")
 
 
 class ObjectIndex:
@@ -31,7 +31,7 @@ class ObjectIndex:
             raise GpurqaError(f"{table.name} has {table.num_rows:,} rows; review takes 1 to {MAX_OBJECTS:,}")
         self.table = table
         labelling = Labelling([table], use_folders)
-        names = [*LABELLING, *_FACTS, *_PREDICTION, *(["area"] if "area" in table.schema.names else [])]
+        names = [*LABELLING, *_FACTS, *PREDICTION, *(["area"] if "area" in table.schema.names else [])]
 
         def read(part: Table) -> list[pa.Table]:
             return [

@@ -18,7 +18,7 @@ from gpurqa.review.labels import NONE, ClassState
 from gpurqa.review.labels_file import LabelsFile
 from gpurqa.review.learning import learn
 from gpurqa.review.likeness import Likeness
-from gpurqa.review.objects import ObjectIndex
+from gpurqa.review.objects import PREDICTION, ObjectIndex
 from gpurqa.review.pictures import PageImages
 from gpurqa.review.views import Finder, View
 from gpurqa.table import Table, whole_paths
@@ -73,7 +73,7 @@ class Session(ExitStack):
         self._work = f"Measuring the images, since the table has no features: {progress.rows:,} done"
 
     def _take_predictions(self, predictions: Table) -> None:
-        rows = predictions.read(["source", "id", "predicted", "confidence", "unsure", "novel"])
+        rows = predictions.read(["source", "id", *PREDICTION])
         rows = rows.take(pc.index_in(whole_paths(self.objects.columns), whole_paths(rows).combine_chunks()))
         with self._lock:
             self.state.take_predictions(rows)

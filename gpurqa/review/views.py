@@ -29,7 +29,7 @@ class View:
     like: list[int] = field(default_factory=list)
     without: list[int] = field(default_factory=list)
     """The objects that the user has said are not of the class."""
-    sort: Literal["confidence", "similarity", "size"] = "confidence"
+    sort: Literal["confidence", "similarity", "size", "novelty"] = "confidence"
     reverse: bool = False
     page: int = 0
     sample: str | None = None
@@ -127,6 +127,8 @@ class Finder:
             return self._random_keys[rows]
         if view.sort == "size":
             return -self._objects.sizes[rows]
+        if view.sort == "novelty":
+            return -self._state.novelty[rows]
         if view.kind == "group" and self._groups:
             return likeness.distances(rows, self._groups.centres[view.group])
         if view.kind == "similar" or view.sort == "similarity":

@@ -32,6 +32,7 @@ PREDICTIONS = pa.schema(
         ("confidence", pa.float64()),
         ("unsure", pa.bool_()),
         ("novel", pa.bool_()),
+        ("novelty", pa.float64()),
         ("probabilities", pa.string()),
     ]
 )

@@ -15,7 +15,7 @@ from gpurqa.cli import app
 from gpurqa.table.schema import LEADING
 from tests.classify.helpers import as_table, blobs
 
-VERDICTS = ["predicted", "confidence", "unsure", "novel", "probabilities"]
+VERDICTS = ["predicted", "confidence", "unsure", "novel", "novelty", "probabilities"]
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,24 @@ def test_an_unknown_class_is_novel_and_known_ones_seldom_are():
     )
     assert 0 < novel[["c0", "c1", "c2"]].mean() < 0.03
     assert novel[["c3", "c4", "c5"]].min() > 0.9
+
+
+@pytest.mark.parametrize("kind", ["lda", "mlp"])
+def test_novelty_says_how_rare_an_object_would_be_among_the_known(kind):
+    model = gpurqa.train(as_table(*blobs((700,) * 4, gap=4)), model=kind)
+    found = gpurqa.predict(model, as_table(*blobs((1000,) * 4, gap=4, seed=1)))
+    assert 0.07 < (found["novelty"] > 1).mean() < 0.16
+    assert 0.005 < (found["novelty"] > 2).mean() < 0.02
+    assert found["novelty"][found["novel"]].min() >= found["novelty"][~found["novel"]].max()
+
+
+def test_an_unknown_class_that_lies_among_the_known_ones_has_more_novelty():
+    """It is as near to them as they are to each other, so no distance gives it away."""
+    x, y = blobs((400,) * 4, gap=4)
+    model = gpurqa.train(as_table(x, y), model="lda")
+    known = blobs((200,) * 4, gap=4, seed=1)[0]
+    between = np.random.default_rng(2).normal(x.mean(axis=0), 0.5, (200, x.shape[1]))
+    assert np.median(model.assess(between).novelty) > np.quantile(model.assess(known).novelty, 0.9)
 
 
 def test_images_are_measured_with_the_models_settings(model, images, measured):

@@ -78,6 +78,8 @@ def test_predictions_are_suggested_sorted_and_filtered(features, model, tmp_path
     for narrowed in ({"sample": "st1"}, {"sample": "T1"}, {"min_depth": 10}):
         assert {each["id"][:3] for each in shown(session, **view, **narrowed)} == {"st1"}
     assert all(each["confidence"] < 0.7 for each in shown(session, **view, unsure=True))
+    novelty = session.state.novelty[[each["row"] for each in shown(session, **view, sort="novelty")]]
+    assert list(novelty) == sorted(novelty, reverse=True) and novelty[0] > novelty[-1]
     first = shown(session, **view, sort="similarity")[0]
     give(session, [first["row"]], KINDS[0])
     detail = session.detail(shown(session, **view)[0]["row"])
