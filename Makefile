@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # An older wheel is better than a newer release that needs a compiler, as several do on Macs.
 INSTALL := install --quiet --prefer-binary
+PLAIN_TESTS := 'not simulator and not browser and not deep'
 
-.PHONY: install demo test test-browser test-cuda test-newest lint bench bench-series bench-host
+.PHONY: install demo test test-browser test-cuda test-deep test-newest lint bench bench-series bench-host
 
 install: .venv/.base
 
@@ -12,7 +13,7 @@ demo: .venv/.base
 	$(BIN)/gpurqa demo -o gpurqa-demo --overwrite
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 -m 'not simulator and not browser' $(ARGS)
+	$(BIN)/pytest -n 2 -m $(PLAIN_TESTS) $(ARGS)
 
 # The page of `review`, in a real browser. This needs `chromium` on the PATH.
 test-browser: .venv/.dev
@@ -22,11 +23,15 @@ test-browser: .venv/.dev
 test-cuda: .venv/cuda/.installed
 	SIMULATOR_REQUIRED=1 .venv/cuda/bin/pytest -m simulator $(ARGS)
 
+# The feature set `deep`, with the real weights from the model hub. On Linux its environment takes 6 GB.
+test-deep: .venv/deep/.installed
+	DEEP_REQUIRED=1 .venv/deep/bin/pytest -m deep $(ARGS)
+
 # `test` uses the versions that RAPIDS allows. This uses today's newest, in an environment of its own.
 test-newest:
 	$(PYTHON) -m venv .venv/newest
 	.venv/newest/bin/pip $(INSTALL) --upgrade --upgrade-strategy eager --editable '.[dev]'
-	.venv/newest/bin/pytest -m 'not simulator and not browser' $(ARGS)
+	.venv/newest/bin/pytest -m $(PLAIN_TESTS) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -60,4 +65,10 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv/cuda
 	.venv/cuda/bin/pip $(INSTALL) --constraint constraints.txt --editable '.[dev,simulator]'
 	.venv/cuda/bin/pip $(INSTALL) --constraint constraints.txt --no-deps cucim-cu13
+	touch $@
+
+# PyTorch pins CUDA's libraries itself, so the constraints are left out.
+.venv/deep/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv/deep
+	.venv/deep/bin/pip $(INSTALL) --no-compile --editable '.[deep]' pytest
 	touch $@

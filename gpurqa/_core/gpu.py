@@ -25,8 +25,19 @@ THREADS = 128
 OPTIONS = ("--std=c++17", "--fmad=false", f"-DTHREADS={THREADS}")
 """NVRTC's options. A fused multiply-add would change the verdict on cells at the threshold."""
 
-_DISTRIBUTIONS = ("cupy", "cucim", "cuml", "dask-cuda")
-_GPU_PACKAGES = {"cuda", "cucim", "cuml", "cupy", "cupy_backends", "cupyx", "nvmath", "pylibraft", "rmm"}
+_DISTRIBUTIONS = ("cupy", "cucim", "cuml", "dask-cuda", "torch")
+_GPU_PACKAGES = {
+    "cuda",
+    "cucim",
+    "cuml",
+    "cupy",
+    "cupy_backends",
+    "cupyx",
+    "nvmath",
+    "pylibraft",
+    "rmm",
+    "torch",
+}
 _PROBE = 'extern "C" __global__ void probe(int* flag) { if (threadIdx.x == 0) *flag = 1; }'
 
 

@@ -39,7 +39,7 @@ class Stage:
     size: int
     """The objects of a typical batch."""
     tolerance: float = 0
-    """How far the GPU's values may lie from the CPU's. Features allow nothing, so tables never differ."""
+    """How far the GPU's values may lie from the CPU's. Features allow nothing, except `deep`."""
     max_threads: int = sys.maxsize
     """The most threads that the CPU's version uses."""
 

@@ -163,6 +163,9 @@ def _measured_with(tables: Sequence[Table]) -> Provenance | None:
 
 def _choose_sets(tables: Sequence[Table], features: Features) -> tuple[str, ...]:
     sets = catalogue.resolve(features)
+    deep = catalogue.columns([catalogue.DEEP])
+    if features is None and tables and all(set(deep) <= set(table.feature_columns) for table in tables):
+        sets = (*sets, catalogue.DEEP)  # Nobody pays for it in order to leave it out.
     for table in tables:
         present = set(table.feature_columns)
         if not present and "predicted" in table.schema.names:

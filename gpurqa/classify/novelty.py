@@ -121,7 +121,7 @@ def _feature_signs(strangeness: Array) -> dict[str, Array]:
 
 
 def _rank(values: Array, min_step: float) -> tuple[Floats, Floats]:
-    """Give a rising curve from a sign to its log-rarity. Past the values it goes on as in their upper tail."""
+    """Give a rising curve from a sign to its log-rarity. Past the values, it goes on as in their tail."""
     levels = np.linspace(0, np.log(max(len(values) / 2, 2)), KNOTS)
     quantiles = np.quantile(values, 1 - np.exp(-levels))
     knots = np.maximum.accumulate(quantiles - min_step * levels) + min_step * levels
@@ -168,7 +168,7 @@ def _distance(arrays: Arrays, x: Array) -> Array:
 
 
 def _strangeness(arrays: Arrays, x: Array) -> Array:
-    """Give each row's distance, and how many of its features lie outside the training range, and far outside."""
+    """Give each row's distance, and how many features lie outside the training range, and far outside."""
     xp, lowest, highest = namespace(x), arrays["lowest"], arrays["highest"]
     outside = (
         xp.count_nonzero((x < lowest - margin) | (x > highest + margin), axis=1).astype(np.float32)

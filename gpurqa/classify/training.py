@@ -133,7 +133,7 @@ def train(
     output : path, optional
         Where to write the model file.
     features : str or list of str, optional
-        Feature sets. By default, those of the default sets that the table has.
+        Feature sets. By default, those of the default sets that the table has, and `deep` if it has that.
     columns : list of str, optional
         Numeric columns of a table, to use in place of feature sets.
     model : {"mlp", "svm", "shrunk-lda", "lda", "staged"}

@@ -190,9 +190,7 @@ def predict(
         for flag in flagged:
             flagged[flag] += batch[flag].true_count
     conclude(summary)
-    print(
-        f"Flagged {flagged['unsure']:,} as unsure, and {flagged['novel']:,} as novel, or unlike every known class."
-    )
+    print(f"Flagged {flagged['unsure']:,} as unsure, and {flagged['novel']:,} as novel.")
 
 
 def status(output: Annotated[Path, typer.Argument(metavar="OUT", help="The output of a run.")]) -> None:

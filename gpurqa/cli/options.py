@@ -36,7 +36,7 @@ Output = Annotated[
 ]
 Overwrite = Annotated[bool, _option(None, "Replace an earlier table.", "--overwrite")]
 Features = Annotated[
-    str | None, _option(None, "Feature sets, with commas: paper, standard, rqa, esq, all...", metavar="SETS")
+    str | None, _option(None, "Feature sets, with commas: default, deep, paper, all...", metavar="SETS")
 ]
 
 Backend = Annotated[str, _option(_RUNNING, "auto, cuda, cpu or numpy.", metavar="NAME")]

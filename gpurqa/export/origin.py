@@ -38,9 +38,12 @@ class Origin:
 
     def measurements(self, sources: Sequence[str], scratch: Path) -> tuple[list[Table], list[str]]:
         """Give tables that hold the objects' features, and the columns to take. Images may be measured."""
+        # The deep features would not fit among EcoTaxa's columns, so they go only if they are asked for.
+        deep = catalogue.columns([catalogue.DEEP])
         for tables in ([self._table], self._feature_tables):
             present = [table.feature_columns for table in tables]
-            names = list(catalogue.columns(self._sets)) if self._sets else next(iter(present), [])
+            usual = [name for name in next(iter(present), []) if name not in deep]
+            names = list(catalogue.columns(self._sets)) if self._sets else usual
             if present and names and all(set(names) <= set(each) for each in present):
                 return tables, names
         record = self._table.measured_with()
@@ -52,7 +55,8 @@ class Origin:
                 f"the features must be measured again, and {self._table.name} was made {advice}"
             )
         settings = record.settings if record and record.settings else Settings()
-        settings = replace(settings, features=self._sets or settings.features or catalogue.DEFAULT)
+        recorded = tuple(name for name in settings.features if name != catalogue.DEEP)
+        settings = replace(settings, features=self._sets or recorded or catalogue.DEFAULT)
         images = self.pixels.whole_sources(sources)
         log.info("%s lacks the features, so the images are measured again.", self._table.name)
         with self._executor:

@@ -8,15 +8,18 @@ from itertools import cycle, islice
 import numpy as np
 
 from gpurqa._core.arrays import Floats
-from gpurqa._core.backends import Backend, Backends
+from gpurqa._core.backends import GPU_START_SECONDS, Backend, Backends
 from gpurqa._core.errors import GpurqaError, Status
 from gpurqa._core.trials import Stage
 from gpurqa.features import image_sets
+from gpurqa.features.deep.weights import is_installed
 from gpurqa.features.featureset import Measured, Measurer
 from gpurqa.outline import Shape, find_shape
 from gpurqa.recurrence import Parameters
 from gpurqa.synthetic import draw_shapes
 
+DEEP = "deep"
+"""It needs an extra and a download, so no group has it."""
 SETS = {
     "standard": "standard",
     "rqa": "recurrence",
@@ -24,6 +27,7 @@ SETS = {
     **dict.fromkeys(image_sets.COLUMNS, "image_sets"),
     "loops": "loops",
     "coccolith": "coccolith",
+    DEEP: "deep",
 }
 """Each set's module, in the order of a table's columns. The module has a `MEASURER`, and if it serves
 several sets, a dict `COLUMNS` that says which columns belong to each. The image sets have no
@@ -31,7 +35,7 @@ several sets, a dict `COLUMNS` that says which columns belong to each. The image
 
 PAPER = ("standard", "rqa", "esq")
 DEFAULT = (*PAPER, *image_sets.COLUMNS)
-GROUPS = {"paper": PAPER, "default": DEFAULT, "all": tuple(SETS)}
+GROUPS = {"paper": PAPER, "default": DEFAULT, "all": tuple(name for name in SETS if name != DEEP)}
 TRIAL_SHAPES = 1024
 
 
@@ -75,12 +79,18 @@ def _stage(module: str, measurer: Measurer) -> Stage:
         shapes = example_shapes(count)
         return lambda backend: measurer.measure(shapes, Parameters(), backend).values
 
-    return Stage(f"{module} features", example, TRIAL_SHAPES, max_threads=measurer.max_threads)
+    return Stage(f"{module} features", example, TRIAL_SHAPES, measurer.tolerance, measurer.max_threads)
 
 
 def stages() -> list[Stage]:
     """List the parts of measuring that a GPU can do."""
-    return [_stage(module, each) for module, each in _measurers(SETS).items()]
+    sets = SETS if is_installed() else GROUPS["all"]
+    return [_stage(module, each) for module, each in _measurers(sets).items()]
+
+
+def extra_seconds(sets: Iterable[str]) -> float:
+    """Give about how much longer one core takes for an object than with the default sets."""
+    return sum(measurer.seconds_per_shape for measurer in _measurers(sets).values())
 
 
 def measure(
@@ -94,8 +104,12 @@ def measure(
         names += measurer.columns
         block = np.zeros((0, len(measurer.columns)))
         if shapes:
+            # A batch that would pay for a GPU by itself need not be tried on the CPU first.
+            seconds = measurer.seconds_per_shape * len(shapes)
             block, failures = backends.run(
-                _stage(module, measurer), partial(measurer.measure, shapes, parameters)
+                _stage(module, measurer),
+                partial(measurer.measure, shapes, parameters),
+                seconds if seconds > GPU_START_SECONDS else None,
             )
             failed = failures | failed
         blocks.append(block)

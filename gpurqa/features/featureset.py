@@ -31,10 +31,13 @@ class Measured(NamedTuple):
 class Measurer:
     """A function that measures a batch of shapes, and the columns that it gives.
 
-    A shape's values never depend on the batch that it is in, nor on the back end.
+    A shape's values never depend on the batch that it is in, nor, beyond `tolerance`, on the back end.
     """
 
     columns: tuple[str, ...]
     measure: Callable[[Sequence[Shape], Parameters, Backend], Measured]
     max_threads: int = 1
     """The most threads that it uses on the CPU."""
+    tolerance: float = 0
+    seconds_per_shape: float = 0
+    """About what one core takes, if that is far more than the rest of a run does."""

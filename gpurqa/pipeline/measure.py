@@ -116,6 +116,7 @@ class Measuring:
     """For each failure, the first object that met it and why."""
 
     def __post_init__(self) -> None:
+        self.recipe.settings.with_own_weights()  # A worker on another machine has a copy of its own.
         self._statuses: list[Status] = []
         self._hashes: list[str | None] = []
         self._decoded: list[tuple[int, str, Image]] = []

@@ -100,6 +100,8 @@ class Run:
         record = replace(
             self.record, masks=self.record.masks or masks is not None, given=self.annotations.given
         )
+        if images is not None and record.settings:
+            record = replace(record, settings=record.settings.with_own_weights())
         manifest = folder.Manifest(record, inputs.sources)
 
         with ExitStack() as stack:
@@ -372,10 +374,12 @@ class _ResumePlan:
         stored, is_images = self._stored, isinstance(part.shard, Shard)
         is_suspect = stored is not None and part.key in stored.suspects
         earlier = stored.find(part.key) if stored else None
+        per_object = catalogue.extra_seconds(self._job.recipe.settings.features) if is_images else 0
+        seconds = part.shard.seconds + per_object * part.shard.count
         if not stored or not earlier or (counts := folder.read_counts(earlier)) is None:
-            return Task(part, part.shard.seconds, is_suspect)
+            return Task(part, seconds, is_suspect)
         if is_images and any(status in counts.statuses for status in RETRIED):
-            return Task(part, part.shard.seconds, is_suspect or Status.CRASHED in counts.statuses)
+            return Task(part, seconds, is_suspect or Status.CRASHED in counts.statuses)
         if part.key not in stored.paths:
             return Task(
                 replace(part, relabel=earlier if is_images else None), SECONDS_PER_ROW * part.shard.count

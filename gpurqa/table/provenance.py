@@ -8,7 +8,7 @@ from typing import Any, Self
 from gpurqa._core import VERSION
 from gpurqa._core.errors import GpurqaError
 from gpurqa.detection import Framing
-from gpurqa.features import catalogue
+from gpurqa.features import catalogue, checked_digest
 from gpurqa.outline import Segmentation
 from gpurqa.recurrence import Parameters
 
@@ -26,10 +26,23 @@ class Settings:
     """Feature sets, as `catalogue.resolve` gives them."""
     segmentation: Segmentation = field(default_factory=Segmentation)
     recurrence: Parameters = field(default_factory=Parameters)
+    weights: str | None = None
+    """The hash of the network's weights, once a run has read them for the set `deep`."""
+
+    def __post_init__(self) -> None:
+        if catalogue.DEEP not in self.features:
+            object.__setattr__(self, "weights", None)
 
     def flat(self) -> dict[str, object]:
         """Give every setting under the name of its option."""
-        return {"features": ",".join(self.features)} | asdict(self.segmentation) | asdict(self.recurrence)
+        options = {"features": ",".join(self.features)} | asdict(self.segmentation) | asdict(self.recurrence)
+        return options | ({"weights": self.weights} if self.weights else {})
+
+    def with_own_weights(self) -> Self:
+        """Fill in the hash of this machine's weights, if they are needed. Other weights are refused."""
+        return (
+            replace(self, weights=checked_digest(self.weights)) if catalogue.DEEP in self.features else self
+        )
 
     def with_bit_depth(self, bit_depth: int | None) -> Self:
         """Fill in the bit depth, if it is still open."""
@@ -84,7 +97,7 @@ class Provenance:
                 )
             if settings := data["settings"]:
                 options = Segmentation(**settings["segmentation"]), Parameters(**settings["recurrence"])
-                settings = Settings(tuple(settings["features"]), *options)
+                settings = Settings(tuple(settings["features"]), *options, settings.get("weights"))
             given = data.get("given", {"labels": ["a file"]} if data["labels"] else {})
             versions = data["measurement_version"], data["gpurqa_version"]
             frames = Framing(**data["frames"]) if data.get("frames") else None
@@ -97,7 +110,7 @@ class Provenance:
         if self.settings is None:
             return None
         defaults = replace(self, settings=Settings(self.settings.features), masks=False)._measuring()
-        changed = {name: value for name, value in self._measuring().items() if value != defaults[name]}
+        changed = {name: value for name, value in self._measuring().items() if value != defaults.get(name)}
         changed |= self.framing() if self.frames else {}
         return " ".join(
             f"{name}={value!r}" for name, value in {"version": self.measurement_version, **changed}.items()
@@ -111,11 +124,12 @@ class Provenance:
                 name: ast.literal_eval(value) for name, value in (each.split("=") for each in text.split())
             }
             version, masks = values.pop("version"), values.pop("masks", False)
+            weights = values.pop("weights", None)
             names = [each.name for each in fields(Segmentation) if each.name in values]
             segmentation = Segmentation(**{name: values.pop(name) for name in names})
             framing = {each.name: values.pop(each.name) for each in fields(Framing) if each.name in values}
             frames = Framing(**framing) if values.pop("frames", False) else None
-            settings = Settings(features, segmentation, Parameters(**values))
+            settings = Settings(features, segmentation, Parameters(**values), weights)
             return cls(settings, None, masks, version, frames=frames)
         except (KeyError, TypeError, ValueError, SyntaxError) as error:
             raise GpurqaError(
@@ -129,7 +143,8 @@ class Provenance:
     def differences(self, other: "Provenance") -> list[str]:
         """Name each way in which two tables' objects were measured differently, this one's value first.
 
-        A table that met no image of more than 8 bits has no bit depth, and agrees with any.
+        A table that met no image of more than 8 bits has no bit depth, and agrees with any. So it is with
+        the weights of a table that has no deep features.
         """
         mine, theirs = self._measuring(), other._measuring()
         if None in (self.bit_depth, other.bit_depth):
@@ -158,15 +173,20 @@ def _differences(mine: Mapping[str, object], theirs: Mapping[str, object]) -> li
 def common_provenance(records: Sequence[Provenance | None], name: str) -> Provenance | None:
     """Give how the objects of several tables were all measured, or None if that is not known of them all."""
     known = [record for record in records if record and record.settings]
-    # A record with a bit depth comes first, so that all others are compared with it.
-    known.sort(key=lambda record: record.bit_depth is None)
-    for record in known[1:]:
-        if differences := record.differences(known[0]):
+    if not known:
+        return None
+    # All are compared with one that has whatever bit depth and weights any of them has.
+    every = [record.settings for record in known if record.settings]
+    weighted = next((each for each in every if each.weights), every[0])
+    bit_depth = next((record.bit_depth for record in known if record.bit_depth), None)
+    first = replace(known[every.index(weighted)], settings=weighted.with_bit_depth(bit_depth))
+    for record in known:
+        if differences := record.differences(first):
             raise GpurqaError(
                 f"the objects of {name} were not all measured alike: some have {'; '.join(differences)}. "
                 "Extract them together"
             )
-    if not known or len(known) < len(records):
+    if len(known) < len(records):
         return None
-    frames = known[0].frames if all(record.frames == known[0].frames for record in known) else None
-    return replace(known[0], model=None, given={}, frames=frames)
+    frames = first.frames if all(record.frames == first.frames for record in known) else None
+    return replace(first, model=None, given={}, frames=frames)
