@@ -6,8 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gpurqa
-from gpurqa.features import catalogue
-from gpurqa.features import portraits
+from gpurqa.features import catalogue, portraits
 from gpurqa.features.deep import weights
 from gpurqa.outline import find_shape
 from gpurqa.table import Provenance, Settings

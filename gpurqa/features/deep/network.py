@@ -15,8 +15,8 @@ from gpurqa._core import gpu, gpu_memory
 from gpurqa._core.arrays import Floats
 from gpurqa._core.backends import Backend
 from gpurqa._core.errors import GpurqaError
-from gpurqa.features.portraits import HEIGHT, WIDTH, Cutout, cutout_of
 from gpurqa.features.deep.weights import ARCHITECTURE, STAGE_CHANNELS, Weights
+from gpurqa.features.portraits import HEIGHT, WIDTH, Cutout, cutout_of
 from gpurqa.outline import Shape
 
 CPU_BATCH = 16
