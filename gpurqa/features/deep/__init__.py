@@ -16,7 +16,7 @@ from gpurqa.recurrence import Parameters
 SECONDS_PER_SHAPE = 0.004
 MAX_THREADS = 4
 GPU_TOLERANCE = 0.3
-"""A GPU computes in half precision, and the CPU in single. That shows most in one column, which is near 90."""
+"""A GPU computes in half precision, and the CPU in single. That shows most in one column, near 90."""
 
 
 def _measure(shapes: Sequence[Shape], _: Parameters, backend: Backend) -> Measured:
