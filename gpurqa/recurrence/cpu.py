@@ -129,11 +129,11 @@ def _count_in_portions(kernel: partial[None], tallies: Tallies, series: int, n: 
         for wave in range(0, 2 * end, side):
             tops = [top for top in range(0, wave // 2 + 1, side) if wave - top < end]
             for_each(take, [portion(steps.TILES, top, wave - top) for top in tops])
-        for top in range(0, n if wanted.needs_plot else 0, side):
-            kernel(tallies, portion(steps.EYES, top))
+        tops = range(0, n if wanted.needs_plot else 0, NODES_AT_ONCE)
+        for top in tops:
+            kernel(tallies, portion(steps.EYES, top, size=NODES_AT_ONCE))
         if wanted.walks:
-            firsts = range(0, n, NODES_AT_ONCE)
-            for_each(take, [portion(steps.WALKS, first, size=NODES_AT_ONCE) for first in firsts])
+            for_each(take, [portion(steps.WALKS, top, size=NODES_AT_ONCE) for top in tops])
     for own in further:
         for total, part in zip((tallies.diagonals, tallies.verticals, tallies.gaps), own, strict=True):
             total += part

@@ -159,9 +159,10 @@ def _run_on_gpus(series: SeriesSet, jobs_of: Callable[[Chunk], list[_Job]]) -> N
     cells = np.square(series.lengths, dtype=np.float64).cumsum()
     if not everything:
         return
+    is_large = len(everything) > 1 and cells[-1] >= MIN_CELLS_FOR_ALL_GPUS
     if namespace(series.rows[0]) is cupy:
         run(series.rows[0].device.id, everything)
-    elif gpu.share.device is not None or cells[-1] < MIN_CELLS_FOR_ALL_GPUS or gpu.device_count() == 1:
+    elif gpu.share.device is not None or not is_large or gpu.device_count() == 1:
         run(cupy.cuda.runtime.getDevice(), everything)
     else:
         devices = range(gpu.device_count())

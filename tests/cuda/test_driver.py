@@ -57,6 +57,7 @@ def test_the_lines_of_a_million_points_need_no_plot_and_few_launches_and_waits()
     """The simulator skips the kernels here. The plot would take 116 GiB."""
     code = """
         series = rng.normal(size=1_000_000)
+        driver.refuse_values = lambda *_: None  # A dry run reads the flag of a lone series as true.
         gpurqa.quantify(series[:9], measures="lines", backend="cuda")
         with simulator.counting() as counts:
             gpurqa.quantify(series, measures="lines", backend="cuda")
@@ -136,6 +137,7 @@ def test_which_gpus_a_call_uses():
         show(counted(series))
         driver.MIN_CELLS_FOR_ALL_GPUS = 5_000
         show(counted(series))
+        show(counted(series[-1:]))
         show(counted(series, rate=0.1))
         show(counted(padded))
         show(counted(padded, on_second))
@@ -149,7 +151,9 @@ def test_which_gpus_a_call_uses():
     """
     assert printed(code, devices=3) == [
         "[0]",  # a small call
-        *["[0, 1, 2]"] * 3,  # large ones
+        "[0, 1, 2]",  # a large one
+        "[0]",  # but of one series
+        *["[0, 1, 2]"] * 2,
         *["[1]"] * 2,  # CuPy input
         "0 1",
         "True",
