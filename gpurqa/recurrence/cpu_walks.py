@@ -61,20 +61,28 @@ def add_terms(bits: Pointer, n: int, first: int, long_runs: bool, terms: Pointer
             store(lefts, LANES * k, crossing & before_diagonal)
             before_diagonal, on_diagonal = before_diagonal | on_diagonal, on_diagonal << 1
             store(rights, LANES * k, crossing & ~before_diagonal)
-        for entry in range(list_ones(differing, 0, places, 0)):
-            place = places[entry]
-            k, i = place // NODES_AT_ONCE, place % NODES_AT_ONCE
-            x, y = pointer(first_x, i * x_stride), pointer(first_y, i * stride)
-            left, right = load(lefts, LANES * k), load(rights, LANES * k)
-            shared = add_lanes(count_ones(left & load(x, middle) | right & load(y, middle)))
-            if stride > LANES:
-                row, further = pointer(bits, (top + k) * stride), spread(0)
-                for at in range(0, middle if long_runs else 0, LANES):
-                    further = further + count_ones(load(row, at) & load(x, at))
-                for at in range(middle + LANES, stride, LANES):
-                    further = further + count_ones(load(row, at) & load(y, at))
-                shared += add_lanes(further)
-            own_terms[i] += shared * (2 * (cells[place >> 6] >> (place & 63) & 1) - 1)
+        count = list_ones(differing, 0, places, 0)
+        # Most outlines' rows are this one vector, so it has a tight loop to itself.
+        middle_x, middle_y = pointer(first_x, middle), pointer(first_y, middle)
+        for entry in range(count):
+            k, i = places[entry] // NODES_AT_ONCE, places[entry] % NODES_AT_ONCE
+            left = load(lefts, LANES * k) & load(middle_x, i * x_stride)
+            right = load(rights, LANES * k) & load(middle_y, i * stride)
+            own_terms[i] += _signed(add_lanes(count_ones(left | right)), cells, places[entry])
+        for entry in range(count if stride > LANES else 0):
+            k, i = places[entry] // NODES_AT_ONCE, places[entry] % NODES_AT_ONCE
+            row, shared = pointer(bits, (top + k) * stride), spread(0)
+            for at in range(0, middle if long_runs else 0, LANES):
+                shared = shared + count_ones(load(row, at) & load(first_x, i * x_stride + at))
+            for at in range(middle + LANES, stride, LANES):
+                shared = shared + count_ones(load(row, at) & load(first_y, i * stride + at))
+            own_terms[i] += _signed(add_lanes(shared), cells, places[entry])
+
+
+@inner
+def _signed(term: int, cells: Pointer, place: int) -> int:
+    """A term is added where y is black, and taken away where x is."""
+    return term if cells[place >> 6] >> (place & 63) & 1 else -term
 
 
 @inner
