@@ -19,6 +19,7 @@ MAX_SPAN = 65_536
 MAX_MAGNITUDE = 1e100
 """Samples and eps stay within this, and eps above its inverse, so that their squares fit a float64."""
 
+_WHOLE, _REAL = (int, Integral), (float, Real)  # The usual type comes first, as it is far quicker to test.
 _WHOLE_NUMBERS = {
     "m": (1, 256),
     "tau": (1, MAX_SPAN),
@@ -47,14 +48,14 @@ class Parameters:
         # Values are stored as plain Python types: kernels and JSON must not see NumPy scalars.
         for name, (least, most) in _WHOLE_NUMBERS.items():
             value = getattr(self, name)
-            if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+            if isinstance(value, bool) or not isinstance(value, _WHOLE) or not least <= int(value) <= most:
                 raise GpurqaError(f"{name}={value!r} must be a whole number from {least} to {most:,}")
             object.__setattr__(self, name, int(value))
-        if not isinstance(self.eps, Real) or not 1 / MAX_MAGNITUDE <= float(self.eps) <= MAX_MAGNITUDE:
+        if not isinstance(self.eps, _REAL) or not 1 / MAX_MAGNITUDE <= float(self.eps) <= MAX_MAGNITUDE:
             raise GpurqaError(f"eps={self.eps!r} must be a positive number, from 1e-100 to 1e100")
         object.__setattr__(self, "eps", float(self.eps))
         if self.rate is not None:
-            if not isinstance(self.rate, Real) or not 0 < float(self.rate) < 1:
+            if not isinstance(self.rate, _REAL) or not 0 < float(self.rate) < 1:
                 raise GpurqaError(f"rate={self.rate!r} must be a share between 0 and 1, such as 0.1")
             if self.eps != Parameters.eps:
                 raise GpurqaError(f"eps={self.eps!r} and rate={self.rate!r} exclude each other; give one")
