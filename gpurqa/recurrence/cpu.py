@@ -129,11 +129,11 @@ def _count_in_portions(kernel: partial[None], tallies: Tallies, series: int, n: 
         for wave in range(0, 2 * end, side):
             tops = [top for top in range(0, wave // 2 + 1, side) if wave - top < end]
             for_each(take, [portion(steps.TILES, top, wave - top) for top in tops])
-        tops = range(0, n if wanted.needs_plot else 0, NODES_AT_ONCE)
-        for top in tops:
+        firsts = range(0, n if wanted.needs_plot else 0, NODES_AT_ONCE)
+        for top in firsts:
             kernel(tallies, portion(steps.EYES, top, size=NODES_AT_ONCE))
         if wanted.walks:
-            for_each(take, [portion(steps.WALKS, top, size=NODES_AT_ONCE) for top in tops])
+            for_each(take, [portion(steps.WALKS, top, size=NODES_AT_ONCE) for top in firsts])
     for own in further:
         for total, part in zip((tallies.diagonals, tallies.verticals, tallies.gaps), own, strict=True):
             total += part
