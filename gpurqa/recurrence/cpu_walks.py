@@ -48,20 +48,23 @@ def add_terms(bits: Pointer, n: int, first: int, long_runs: bool, terms: Pointer
     first_y, own_terms = pointer(bits, first * stride), pointer(terms, first)
     first_x, x_stride = (pointer(first_y, -stride), stride) if long_runs else (pointer(bits, -stride), 0)
     for top in range(0, n, _ROWS_AT_ONCE):
+        for k in range(_ROWS_AT_ONCE):
+            own = pointer(bits, (top + k) * stride + first // 64)
+            word, changed = load(own, 0), differences(own)
+            store(cells, LANES * k, word)
+            store(differing, LANES * k, changed if long_runs else word)
+        count = list_ones(differing, 0, places, 0)
+        if not count:
+            continue
         middle = top // NODES_AT_ONCE * LANES  # the vector that holds these rows' part of the diagonal
         diagonal = spread(top) - (counting_from(middle) << 6)
         before_diagonal = bits_below(diagonal)
         on_diagonal = bits_below(diagonal + 1) ^ before_diagonal
         for k in range(_ROWS_AT_ONCE):
-            row = pointer(bits, (top + k) * stride)
-            own, crossing = pointer(row, first // 64), load(row, middle)
-            word, changed = load(own, 0), differences(own)
-            store(cells, LANES * k, word)
-            store(differing, LANES * k, changed if long_runs else word)
+            crossing = load(bits, (top + k) * stride + middle)
             store(lefts, LANES * k, crossing & before_diagonal)
             before_diagonal, on_diagonal = before_diagonal | on_diagonal, on_diagonal << 1
             store(rights, LANES * k, crossing & ~before_diagonal)
-        count = list_ones(differing, 0, places, 0)
         # Most outlines' rows are this one vector, so it has a tight loop to itself.
         middle_x, middle_y = pointer(first_x, middle), pointer(first_y, middle)
         for entry in range(count):
