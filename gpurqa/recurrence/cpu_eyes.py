@@ -106,8 +106,9 @@ def join_rows(bits: Pointer, n: int, first: int, stop: int, state: EyeState, out
                 forest[region] = start - end
                 nodes += 1
             regions[run] = region
-            state.right[(end >> row_shift) + 1] = region | -(end & (pitch - 1) != n)
-            if end < 0:
+            row, reaches_border = (end >> row_shift) + 1, end & (pitch - 1) == n
+            state.right[row] = region if reaches_border else -1
+            if row == 0:
                 for j in range(start + pitch, end + pitch):
                     state.top[j] = region
         # Only the last of these rows is needed again.
