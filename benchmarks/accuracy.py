@@ -27,6 +27,16 @@ def score(labelled: Labelled, sets, model: str, repeats: int):
     return cross_validate(labelled.with_features(catalogue.resolve(sets)), Learner(model), 5, repeats)
 
 
+def other_half(evaluation) -> float:
+    found = evaluation.predictions
+    unseen = found[is_in_other_half(found["id"])]
+    return (unseen["label"] == unseen["predicted"]).mean()
+
+
+def is_in_other_half(ids) -> np.ndarray:
+    return np.array([zlib.crc32(name.encode()) % 2 == 1 for name in ids])
+
+
 def percent(share: float) -> str:
     return f"{100 * share:.1f}"
 
@@ -50,8 +60,6 @@ def headline(sets: dict[str, Labelled], repeats: dict[str, int]) -> None:
         objects, times = len(labelled.rows.y), repeats[name]
         simple = [("standard", "lda"), ("paper", "lda"), ("default", "shrunk-lda"), ("default", "svm")]
         default = score(labelled, "default", "mlp", times)
-        found = default.predictions
-        unseen = found[[zlib.crc32(key.encode()) % 2 == 1 for key in found["id"]]]
         print_row(
             *(name, f"{objects:,}", len(labelled.rows.classes), times),
             *(
@@ -63,7 +71,7 @@ def headline(sets: dict[str, Labelled], repeats: dict[str, int]) -> None:
             f"**{percent(default.accuracy)}**",
             "–".join(map(percent, default.accuracy_interval)),
             percent(default.balanced_accuracy),
-            percent((unseen["label"] == unseen["predicted"]).mean()),
+            percent(other_half(default)),
         )
 
 

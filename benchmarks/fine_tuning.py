@@ -1,7 +1,7 @@
 """What fine-tuning the network of `deep` would add: `python -m benchmarks.fine_tuning [SET] [--epochs N]`.
 
-A fifth of the objects are held out. The frozen features and the fine-tuned network learn from the same others,
-and see the same portraits. This needs the extra `deep`.
+A fifth of the objects are held out. The frozen features and the fine-tuned network learn from the same
+others, and see the same portraits. This needs the extra `deep`.
 """
 
 import argparse

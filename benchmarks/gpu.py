@@ -1,6 +1,6 @@
 """For a GPU node: test the `cuda` back end on the real device, and time it beside `cpu`.
 
-Run `python -m benchmarks.gpu` from the repository's root. It needs no network, and ends within 8 minutes.
+Run `python -m benchmarks.gpu` from the repository's root. It needs no network, and ends within 10 minutes.
 Each part runs in a process of its own, so one that fails or hangs does not stop the rest.
 """
 
@@ -19,7 +19,7 @@ import psutil
 from benchmarks import gpu_parts as parts
 
 ROOT = Path(__file__).resolve().parents[1]
-MAX_SECONDS = 470
+MAX_SECONDS = 570
 OUTCOMES = {0: "ok", parts.NOT_RUN: "not run"}
 """By exit code. Any other is a failure."""
 
@@ -39,6 +39,7 @@ PARTS = {
     "kernels": Part(parts.kernel_times, 10),
     "extract": Part(parts.extract, 60),
     "frames": Part(parts.frames, 30),
+    "deep": Part(parts.deep, 100),
     "auto": Part(parts.auto, 60),
     "feature-tests": Part(parts.feature_tests, 50),
     "memcheck": Part(partial(parts.sanitize, "memcheck"), 20),

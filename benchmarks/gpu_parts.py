@@ -31,6 +31,7 @@ from gpurqa._core.threads import one_thread
 from gpurqa.cli.doctor import try_stages
 from gpurqa.detection import FINDING, FrameFinder
 from gpurqa.detection.frames.finder import example_frame
+from gpurqa.features.deep.weights import load_weights
 from gpurqa.outline import Segmentation
 from gpurqa.recurrence import QUANTIFY, driver, kernels
 
@@ -38,7 +39,13 @@ NOT_RUN = 77
 """The exit code of a part that lacks a tool."""
 
 KERNEL_TESTS = ("tests/recurrence", "tests/cuda/test_kernels.py")
-FEATURE_TESTS = ("tests/features", "tests/classify", "tests/analysis/test_sweep.py", "tests/frames")
+FEATURE_TESTS = (
+    "tests/features",
+    "tests/classify",
+    "tests/analysis/test_sweep.py",
+    "tests/frames",
+    "tests/deep",
+)
 DEVICE_CASES = ("-k", "cuda", "-m", "not simulator")
 """What picks, from those tests, the cases that run on whatever GPU there is."""
 
@@ -52,6 +59,8 @@ CPU_SHARE = 10
 LONG_LENGTHS = {"Rössler": [10_000, 100_000, 1_000_000], "logistic map": [20_000, 100_000]}
 MAX_CPU_LENGTH = 200_000
 """What one core counts in a few seconds."""
+
+DEEP_OBJECTS, DEEP_TARGET, DEEP_AGREEMENT = 750_000, 25_000, 0.995
 
 SANITIZER_CASE = """
 import numpy as np, gpurqa
@@ -198,6 +207,37 @@ def extract(tiny: bool) -> None:
     on_cpu, on_gpu = (gpurqa.evaluate(tables[name], model="lda", backend=name).accuracy for name in tables)
     print(f"\nThe accuracy of lda is {on_cpu:.4f} on cpu, and {on_gpu:.4f} on cuda.")
     assert on_gpu == on_cpu
+
+
+def deep(tiny: bool) -> None:
+    """Time `predict` from files to classes with `default,deep`, once its classes are seen to be the CPU's."""
+    try:
+        load_weights()
+    except gpurqa.GpurqaError as error:
+        print(error)
+        sys.exit(NOT_RUN)
+    with tempfile.TemporaryDirectory() as scratch:
+        source = (
+            data_folder() / "ndsb.zip" if data_folder() and not tiny else draw_classes(Path(scratch), tiny)
+        )
+        on_cpu = gpurqa.extract(source, features="default,deep", backend="cpu")
+        model = gpurqa.train(on_cpu[::2])
+        expected = gpurqa.predict(model, on_cpu, backend="cpu")["predicted"]
+        is_same = gpurqa.predict(model, source, backend="cuda", workers=1)["predicted"].eq(expected)
+        agreement = is_same[expected.notna()][1::2].mean()
+        print(f"{agreement:.2%} of the held-out objects have the CPU's class.")
+        assert agreement >= DEEP_AGREEMENT
+        print_heading(f"`predict`, with its start, of {source.name}", "Objects", "A second", "H100 target")
+        copies = [source] if tiny else copies_of(source, Path(scratch), DEEP_OBJECTS // len(on_cpu))
+        summary = gpurqa.predict_to(model, copies, Path(scratch, "classes.parquet"), backend="cuda")
+        print_row(f"{summary.rows:,}", f"{summary.rows / summary.seconds:,.0f}", f"{DEEP_TARGET:,}")
+
+
+def copies_of(source: Path, folder: Path, count: int) -> list[Path]:
+    """Give a zip under many names, or a folder as it is."""
+    if source.is_dir():
+        return [source]
+    return [Path(shutil.copy(source, folder / f"copy-{number}.zip")) for number in range(count)]
 
 
 def frames(tiny: bool) -> None:

@@ -7,13 +7,13 @@ objects. Only objects whose id has an odd CRC-32 are scored, since the settings 
 import argparse
 import logging
 import sys
-import zlib
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import gpurqa
+from benchmarks.accuracy import is_in_other_half
 from benchmarks.common import data_folder, print_heading, print_row
 
 GROUPS = 10
@@ -25,7 +25,7 @@ def left_out_classes(table: pd.DataFrame, features: str) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     classes = rng.permutation(table["label"].unique().tolist())
     is_held_out = rng.random(len(table)) < HELD_OUT_SHARE
-    is_scored = np.array([zlib.crc32(name.encode()) % 2 == 1 for name in table["id"]])
+    is_scored = is_in_other_half(table["id"])
     results = []
     for group in np.array_split(classes, min(GROUPS, len(classes))):
         is_unknown = table["label"].isin(group).to_numpy()

@@ -26,6 +26,7 @@ NOT_RUN = {
     r"^(pip|make) ": "installs packages",
     r"^python .*benchmarks": "is a benchmark",
     r"^gpurqa review ": "waits for a person; tests/review runs it",
+    r"^gpurqa .*deep": "needs the extra `deep`; tests/deep runs the like",
     r"import SLURMCluster": "needs a SLURM cluster",
     r"import LocalCUDACluster": "needs a GPU",
 }
