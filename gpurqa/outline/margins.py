@@ -39,13 +39,15 @@ def _within_margins(grey: Pixels, white: int) -> tuple[int, int, int, int]:
     box, inside = np.zeros(4, np.int64), np.zeros(4, np.int64)
     box[BOTTOM], box[RIGHT] = grey.shape
     while True:
-        # A margin on any side holds the first pixel or the last.
-        first = np.int64(grey[box[TOP], box[LEFT]])
-        last = np.int64(grey[box[BOTTOM] - 1, box[RIGHT] - 1])
-        if not (
-            _find_margin(grey, box, first, white, inside)
-            or (last != first and _find_margin(grey, box, last, white, inside))
-        ):
+        # A margin holds a corner. Their tones are tried from the brightest down, however the image lies.
+        tone, is_found = np.int64(white + 1), False
+        while tone > 0 and not is_found:
+            tried, tone = tone, np.int64(-1)
+            for y in (box[TOP], box[BOTTOM] - 1):
+                for x in (box[LEFT], box[RIGHT] - 1):
+                    tone = max(tone, np.int64(grey[y, x])) if grey[y, x] < tried else tone
+            is_found = bool(tone >= 0) and _find_margin(grey, box, tone, white, inside)
+        if not is_found:
             return box[LEFT], box[TOP], box[RIGHT], box[BOTTOM]
         box, inside = inside, box
 

@@ -178,3 +178,11 @@ def test_a_chain_and_an_animal_among_dirt_are_no_crowds():
 def test_a_crowd_has_a_row_with_its_status():
     images = [photograph(each, 255, 90) for each in (TRUTH, crowd(3, 4, 20, 100))]
     assert gpurqa.extract(images, features="paper")["status"].tolist() == ["ok", "crowded"]
+
+
+def test_a_pale_line_along_two_sides_is_cut_however_the_image_lies():
+    picture = np.random.default_rng(0).integers(150, 170, (80, 100), np.uint8)
+    picture[25:55, 30:70] = 40
+    lined = np.pad(picture, ((0, 1), (1, 0)), constant_values=220)
+    lined[0, 0], lined[-1, -1] = 120, 121  # so only one corner has the line's tone
+    assert {find_shape(np.rot90(lined, turns)).mask.size for turns in range(4)} == {picture.size}
