@@ -27,6 +27,7 @@ _MAGIC = re.compile(rb"\xff\xd8|\x89P|BM|II|MM|GIF8|RIFF....WEBP|P[1-6]\s", re.D
 _PILLOW_FORMATS = {
     b"BM": ("BmpImagePlugin", "BmpImageFile"),
     b"\xff\xd8": ("JpegImagePlugin", "JpegImageFile"),
+    b"\x89P": ("PngImagePlugin", "PngImageFile"),
     b"GI": ("GifImagePlugin", "GifImageFile"),
     b"RI": ("WebPImagePlugin", "WebPImageFile"),
     **{b"P%d" % kind: ("PpmImagePlugin", "PpmImageFile") for kind in range(1, 7)},

@@ -37,8 +37,10 @@ class FrameDecoder(ExitStack):
 
     def count(self, file: File) -> int:
         """Count a file's frames. One that cannot be opened has one, which fails when it is decoded."""
+        if not file.path.lower().endswith(videos.SUFFIXES) and pages.is_one_image(self.reader, file):
+            return 1
         try:
-            return len(self._loaders(file)) if file.path.lower().endswith(SERIES_SUFFIXES) else 1
+            return len(self._loaders(file))
         except Unmeasurable:
             return 1
 

@@ -28,7 +28,6 @@ Arrays: TypeAlias = Pixels | Iterable[ArrayLike | Image]
 """One image, a stack of them, or a sequence of them."""
 
 IMAGE_SUFFIXES = (
-    ".png",
     ".jpg",
     ".jpeg",
     ".jfif",
@@ -73,7 +72,7 @@ class ImageShard(Shard):
 
     def _loaders(self, reader: FileReader, file: File) -> Iterable[Callable[[], Image]]:
         """Give a function that decodes each image of a file."""
-        if not file.path.lower().endswith(pages.SUFFIXES):
+        if pages.is_one_image(reader, file):
             return [partial(load_image, reader, file)]
         try:
             return pages.page_loaders(reader.read(file))

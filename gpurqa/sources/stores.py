@@ -122,6 +122,11 @@ class FileReader(Protocol):
     def open(self, file: File) -> AbstractContextManager[IO[bytes]]:
         """Open a file of any size, for reading and seeking."""
 
+    def head(self, file: File, size: int) -> bytes:
+        """Read at most so many bytes from the start of a file. No checksum need vouch for them."""
+        with self.open(file) as opened:
+            return opened.read(size)
+
 
 class Store(ABC):
     """A folder or an archive. It is small, hashable and can be pickled."""
@@ -169,7 +174,7 @@ def read_error(error: OSError) -> Unmeasurable:
 
 
 @dataclass(frozen=True, slots=True)
-class Disk(Store):
+class Disk(Store, FileReader):
     """A folder on disk, by its absolute path. It is its own reader."""
 
     root: str

@@ -1,6 +1,11 @@
 """TIFF files: which of their pages are images of their own, and a page's pixels."""
 
+import copy
 import io
+import json
+import math
+import struct
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import cv2
@@ -18,6 +23,27 @@ MIN_LIKENESS = 0.98
 MAX_BYTES_HELD = 1536 * 2**20
 """A larger page, which is a deep scan in colour, is mapped from its file, or decoded to a temporary one."""
 _THUMBNAIL_OR_MASK = 0b101  # flags of a page's NewSubfileType
+_DESCRIPTION, _METAMORPH_PLANES = 270, 33629  # tags
+_IMAGEJ_STACK, _TIFFFILE_STACK = b"\nimages=", b'"truncated": true'  # in a description
+_MAX_PADDING = 16
+"""A writer may put this many bytes after the pixels, to align what follows."""
+
+
+def has_one_image(data: bytes) -> bool:
+    """Tell cheaply that a classic TIFF's first directory is its last, and speaks of no further planes."""
+    order = "<" if data[:2] == b"II" else ">"
+    with suppress(struct.error):
+        version, start = struct.unpack_from(f"{order}HI", data, 2)
+        [tags] = struct.unpack_from(f"{order}H", data, start)
+        end = start + 2 + 12 * tags
+        if version != 42 or struct.unpack_from(f"{order}I", data, end) != (0,):
+            return False
+        for tag, size, at in struct.iter_unpack(f"{order}H2xII", data[start + 2 : end]):
+            text = data[at : at + size] if tag == _DESCRIPTION else b""
+            if tag == _METAMORPH_PLANES or _IMAGEJ_STACK in text or _TIFFFILE_STACK in text:
+                return False
+        return True
+    return False
 
 
 def decode_first(data: bytes) -> Pixels:
@@ -34,6 +60,11 @@ def image_pages(file: "TiffFile", data: bytes) -> list["TiffPage | None"]:
     pages = [page for page in every if not page.subfiletype & _THUMBNAIL_OR_MASK]
     # Cameras put the image itself below its thumbnail.
     pages = pages or [page.aspage() for page in every[0].pages or ()][:1] or every[:1]
+    promised = [_count_planes(page, data, is_alone=len(every) == 1) for page in pages]
+    pages = [
+        plane for page, count in zip(pages, promised, strict=True) for plane in _planes(page, count, data)
+    ]
+    lacks_planes = len(pages) < sum(promised)
     if len(pages) > 1:
         largest = max(pages, key=lambda page: page.imagelength * page.imagewidth)
         if all(page is largest or _is_thumbnail(page, largest, data) for page in pages):
@@ -41,7 +72,35 @@ def image_pages(file: "TiffFile", data: bytes) -> list["TiffPage | None"]:
         pages = pages[:: max(int((file.imagej_metadata or {}).get("channels", 1)), 1)]
     link = file.pages.next_page_offset or 0
     is_cut_short = any(data[link : link + file.tiff.offsetsize]) or link + file.tiff.offsetsize > len(data)
-    return [*pages, None] if is_cut_short and len(every) > 1 else [*pages]
+    return [*pages, None] if lacks_planes or (is_cut_short and len(every) > 1) else [*pages]
+
+
+def _count_planes(page: "TiffPage", data: bytes, is_alone: bool) -> int:
+    """Count the planes that a directory stands for. ImageJ, MetaMorph and tifffile may write one for many."""
+    if not page.is_final or _room(page, data) <= page.nbytes + min(_MAX_PADDING, page.nbytes - 1):
+        return 1  # A plane that was saved from a stack may have kept the stack's description.
+    if is_alone and page.is_imagej:
+        return max(int((page.parent.imagej_metadata or {}).get("images", 1)), 1)
+    if is_alone and _METAMORPH_PLANES in page.tags:
+        return max(page.tags[_METAMORPH_PLANES].count, 1)
+    if page.shaped_description and _TIFFFILE_STACK.decode() in page.shaped_description:
+        return max(int(math.prod(json.loads(page.shaped_description)["shape"])) // page.size, 1)
+    return 1
+
+
+def _room(page: "TiffPage", data: bytes) -> int:
+    """Give the bytes from the start of a page's pixels to its directory, or else to the end of the file."""
+    start = page.dataoffsets[0]
+    return (page.offset if page.offset > start else len(data)) - start
+
+
+def _planes(page: "TiffPage", count: int, data: bytes) -> list["TiffPage"]:
+    """Give a page for each whole plane of those that lie end to end."""
+    planes = [page]
+    for number in range(1, min(count, _room(page, data) // page.nbytes) if count > 1 else 1):
+        planes.append(copy.copy(page))
+        planes[-1].dataoffsets = tuple(at + number * page.nbytes for at in page.dataoffsets)
+    return planes
 
 
 def _is_thumbnail(page: "TiffPage", whole: "TiffPage", data: bytes) -> bool:

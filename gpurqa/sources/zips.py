@@ -99,17 +99,27 @@ class ZipReader(FileReader):
         if file.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             with self.open(file) as member:
                 return member.read()
+        data = self._start_of(file, file.packed_size, file.size + 1)
+        if len(data) != file.size or zlib.crc32(data) != file.stamp:
+            raise _mismatch("a file fails its checksum")
+        return data
+
+    def head(self, file: File, size: int) -> bytes:
+        if file.method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            return super().head(file, size)
+        return self._start_of(file, min(file.packed_size, size), size)
+
+    def _start_of(self, file: File, packed_size: int, most: int) -> bytes:
+        """Read some packed bytes of a member that is stored or deflated, and give at most `most` unpacked."""
         try:
             self.seek_member(file)
-            data = self.file.read(file.packed_size)
+            data = self.file.read(packed_size)
             if file.method == zipfile.ZIP_DEFLATED:
-                data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, file.size + 1)
+                data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, most)
         except OSError as error:
             raise read_error(error) from None
         except zlib.error as error:
             raise _mismatch(error) from None
-        if len(data) != file.size or zlib.crc32(data) != file.stamp:
-            raise _mismatch("a file fails its checksum")
         return data
 
     @contextmanager
