@@ -4,13 +4,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.common import Finished, command, data_folder, print_heading, print_row
 from gpurqa._core.threads import usable_cores
+from gpurqa.classify import load_model
+from gpurqa.table import open_table
 
 MILLION = 1_000_000
+JITTER = 1e-4
+"""Each repeat changes every feature by about this share, or `train` would leave it out as a copy."""
 
 
 def show(job: str, finished: Finished) -> None:
@@ -18,11 +25,25 @@ def show(job: str, finished: Finished) -> None:
 
 
 def repeated(table: Path, path: Path) -> Path:
-    """Write a table's rows over and over, to a million or a little more."""
-    rows = pq.read_table(table)
+    """Write a table's rows over and over as other objects, to a million or a little more."""
+    rows, features, rng = (
+        pq.read_table(table),
+        set(open_table(table).feature_columns),
+        np.random.default_rng(0),
+    )
+
+    def changed(name: str, repeat: int) -> pa.Array | pa.ChunkedArray:
+        column = rows[name]
+        if name in ("id", "pixel_hash"):
+            return pc.utf8_replace_slice(column, 0, 0, f"{repeat}-")
+        if name in features and pa.types.is_floating(column.type):
+            return pc.multiply(column, 1 + JITTER * rng.standard_normal(len(column))).cast(column.type)
+        return column
+
     with pq.ParquetWriter(path, rows.schema, use_dictionary=["source", "label", "status"]) as writer:
-        for _ in range(-(-MILLION // len(rows))):
-            writer.write_table(rows, row_group_size=10_000)
+        for repeat in range(-(-MILLION // len(rows))):
+            columns = [changed(name, repeat) for name in rows.column_names]
+            writer.write_table(pa.table(columns, schema=rows.schema), row_group_size=10_000)
     return path
 
 
@@ -56,7 +77,9 @@ def main() -> None:
             assert len(found) >= MILLION and (found["label"] == found["predicted"]).mean() > 0.3
             show(f"`predict` with `lda`, a million rows of `{features}`", finished)
         if "million" in parts:
-            show("`train`, a million rows", command("train", million, "-o", model, "--overwrite"))
+            finished = command("train", million, "-o", model, "--overwrite")
+            assert sum(load_model(model).counts) > 0.99 * MILLION
+            show("`train`, a million rows", finished)
 
 
 if __name__ == "__main__":

@@ -152,7 +152,7 @@ def _tables(result: Evaluation) -> list[pd.DataFrame]:
     loadings, trace = model.loadings().rename_axis("feature"), model.proportion_of_trace()
     root, feature = np.nonzero(model.important_features().to_numpy().T)
     important = {"root": trace.index[root], "feature": loadings.index[feature]}
-    scores = canonical_scores(model.arrays, rows.x)[:, : report.ROOTS_SHOWN]
+    scores = canonical_scores(model.arrays, rows.x[:])[:, : report.ROOTS_SHOWN]
     fitted = np.zeros(result.confusion.shape, np.int64)
     np.add.at(fitted, (rows.y, result.training_choices), 1)
     training = pd.DataFrame(fitted, result.confusion.index, result.confusion.columns)

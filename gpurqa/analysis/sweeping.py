@@ -150,7 +150,8 @@ def sweep(
         division = _nested_folds(labelled, folds, seed)
         stored, lengths = _store_series(table, labelled.objects.index.to_numpy(), scratch / "series")
         values = stored if executor.is_local else np.fromfile(stored)
-        scorer = _Scorer(labelled.rows.x, labelled.rows.y, division.fold, values, lengths, Backends(backend))
+        x = np.asarray(labelled.rows.x)
+        scorer = _Scorer(x, labelled.rows.y, division.fold, values, lengths, Backends(backend))
         hits, unmeasured = _score_grid(scorer, grid, executor)
         result = Sweep(*_tabulate(hits, unmeasured, grid, division), grid, labelled, division)
         if folder:

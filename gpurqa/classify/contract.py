@@ -14,6 +14,7 @@ from gpurqa._core.backends import Backend, Backends
 from gpurqa._core.errors import GpurqaError
 from gpurqa._core.trials import Stage
 from gpurqa.classify.models.numerics import softmax
+from gpurqa.classify.models.rows import Matrix, some_columns, some_rows
 from gpurqa.classify.stages import Stages
 
 MODELS = {
@@ -50,10 +51,10 @@ _GPU_FITS = {
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Labelled objects in host memory. Every class has a member."""
+    """Labelled objects on the host. Every class has a member."""
 
-    x: Floats
-    """A row of finite features for each object."""
+    x: Matrix
+    """A row of finite features for each object. Many are not held: see `models.rows`."""
     y: Indices
     """Each object's place in `classes`."""
     classes: tuple[str, ...]
@@ -67,11 +68,12 @@ class TrainingSet:
     def take(self, chosen: Flags) -> tuple["TrainingSet", Indices]:
         """Give some of the rows, and the places in `classes` of the classes that they still have."""
         kept, y = np.unique(self.y[chosen], return_inverse=True)
-        return TrainingSet(self.x[chosen], y, tuple(self.classes[k] for k in kept), self.columns), kept
+        classes = tuple(self.classes[k] for k in kept)
+        return TrainingSet(some_rows(self.x, chosen), y, classes, self.columns), kept
 
     def with_columns(self, places: list[int]) -> "TrainingSet":
         """Give some of the features."""
-        return replace(self, x=self.x[:, places], columns=tuple(self.columns[k] for k in places))
+        return replace(self, x=some_columns(self.x, places), columns=tuple(self.columns[k] for k in places))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from gpurqa._core.arrays import Flags, Floats, Indices
 from gpurqa._core.errors import GpurqaError, Status, counted, some
 from gpurqa.classify.contract import TrainingSet
+from gpurqa.classify.models.rows import Matrix, collected, column_ranges, some_rows, spans
 from gpurqa.features import catalogue
 from gpurqa.pipeline import Data, Executor, ProgressCallback, Run, split_inputs
 from gpurqa.table import (
@@ -123,7 +124,7 @@ def gather(
         "copies": is_copy & ~listed_twice,
     }
     if is_copy.any():
-        x, about, images = x[~is_copy], about[~is_copy], images[~is_copy]
+        x, about, images = some_rows(x, ~is_copy), about[~is_copy], images[~is_copy]
     left_out = {reason: int(which.sum()) for reason, which in reasons.items() if which.any()}
     if left_out:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
@@ -218,28 +219,31 @@ def _describe(tables: Sequence[Table], use_folders: bool | None) -> pd.DataFrame
     return about
 
 
-def _read_finite(tables: Sequence[Table], names: Sequence[str], wanted: Flags) -> tuple[Floats, Flags]:
+def _read_finite(tables: Sequence[Table], names: Sequence[str], wanted: Flags) -> tuple[Matrix, Flags]:
     """Read the wanted rows that have every value, and mark which those were."""
-    x, used = np.empty((np.count_nonzero(wanted), len(names))), wanted.copy()
-    start = filled = 0
-    for rows in (rows for table in tables for rows in table.chunks(names, least_rows=1)):
-        values = feature_matrix(rows, names)
-        keep = used[start : start + len(values)]
-        keep &= np.isfinite(values).all(axis=1)
-        count = int(keep.sum())
-        x[filled : filled + count] = values[keep]
-        start, filled = start + len(values), filled + count
-    return x[:filled], used
+    used = wanted.copy()
+
+    def parts() -> Iterator[Floats]:
+        start = 0
+        for rows in (rows for table in tables for rows in table.chunks(names, least_rows=1)):
+            values = feature_matrix(rows, names)
+            keep = used[start : start + len(values)]
+            keep &= np.isfinite(values).all(axis=1)
+            yield values[keep]
+            start += len(values)
+
+    return collected(parts(), int(wanted.sum()), len(names)), used
 
 
-def _find_copies(about: pd.DataFrame, x: Floats) -> tuple[Indices, Flags]:
+def _find_copies(about: pd.DataFrame, x: Matrix) -> tuple[Indices, Flags]:
     """Number the objects' images, and mark the copies that add nothing.
 
     A copy would be scored by a model that had learned its original. Specks are equal by chance, so they and
     objects with no hash are copies only if their file names are equal too. A copy with another label stays,
     unless only its original's label is validated. Whatever may be a copy shares its original's number.
     """
-    values = pd.util.hash_pandas_object(pd.DataFrame(x, about.index, copy=False), index=False).astype(str)
+    parts = (pd.DataFrame(x[span], about.index[span], copy=False) for span in spans(x))
+    values = pd.concat([pd.util.hash_pandas_object(part, index=False).astype(str) for part in parts])
     alone = pd.Series(about.index, about.index).astype(str)
     by_name = values + about["id"].str.replace(".*/", "", regex=True).fillna(alone)
     same = about["pixel_hash"].where(about["speck"].eq(False)).fillna(by_name)
@@ -261,7 +265,7 @@ def _check_classes(rows: TrainingSet, name: str) -> None:
         raise GpurqaError(f"none of the labelled objects in {name} has status ok and all its features")
     if len(rows.classes) == 1:
         raise GpurqaError(f"{name} has only the class {rows.classes[0]!r}; a classifier needs two or more")
-    if (rows.x.min(axis=0) == rows.x.max(axis=0)).all():
+    if np.array_equal(*column_ranges(rows.x)):
         raise GpurqaError(f"every feature is constant in {name}, so nothing tells the classes apart")
     if len(rows.classes) > MAX_CLASSES:
         raise GpurqaError(

@@ -5,17 +5,18 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import partial
 from numbers import Integral
 from time import monotonic
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpurqa._core.arrays import Array
 from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import Learner, TrainingSet, method
 from gpurqa.classify.data import Labelled
 from gpurqa.classify.models.numerics import ABSENT, in_blocks
+from gpurqa.classify.models.rows import some_rows
 
 MAX_FOLDS = 5000
 """Each fold is a fit, so this is also the most objects for leave-one-out."""
@@ -109,7 +110,12 @@ def held_out_scores(
     scores = np.full((np.count_nonzero(test), len(rows.classes)), ABSENT, dtype=np.float32)
     if len(kept) == 1:
         scores[:, kept] = 0
-    else:
-        found = in_blocks(partial(method(learner.name).scores, learner.fit(training)), rows.x[test])
-        scores[:, kept] = np.maximum(found - found.max(axis=1, keepdims=True), ABSENT)
+        return scores
+    arrays = learner.fit(training)
+
+    def below_best(x: Array) -> Array:
+        found = method(learner.name).scores(arrays, x)
+        return np.maximum(found - found.max(axis=1, keepdims=True), ABSENT).astype(np.float32)
+
+    scores[:, kept] = in_blocks(below_best, some_rows(rows.x, test))
     return scores

@@ -26,6 +26,7 @@ from gpurqa._core.arrays import Array, Flags, Floats, Indices, namespace
 from gpurqa.classify.contract import Arrays, TrainingSet
 from gpurqa.classify.models import transform
 from gpurqa.classify.models.numerics import ABSENT, class_sums, in_blocks, softmax, squared_distances
+from gpurqa.classify.models.rows import column_ranges
 from gpurqa.classify.models.shrunk_lda import Scatter
 
 NOVEL_ABOVE = 1.7
@@ -153,9 +154,10 @@ def _fit_classes(rows: TrainingSet) -> dict[str, Array]:
     squares = in_blocks(own_squares, np.arange(len(rows.y)))
     pooled = max(float(squares.mean()), 1e-3)
     radii = (np.bincount(rows.y, squares) + PRIOR_MEMBERS * pooled) / (rows.counts - 1 + PRIOR_MEMBERS)
+    lowest, highest = column_ranges(rows.x)
     return scatter.transform | {
-        "lowest": rows.x.min(axis=0),
-        "highest": rows.x.max(axis=0),
+        "lowest": lowest,
+        "highest": highest,
         "whitening": whitening,
         "centroids": centroids,
         "squared_radii": radii.astype(np.float32),

@@ -349,7 +349,7 @@ def _stage(name: str) -> Stage:
     def example(count: int) -> Callable[[Backend], Floats]:
         rows, each = example_set(TRIAL_TRAINING_ROWS), np.arange(TRIAL_TRAINING_ROWS)
         labelled = Labelled(rows, pd.DataFrame(), np.full_like(each, -1), each, (), None, None, {})
-        model, x = fit_model(labelled, Learner(name, backends=Backends("cpu"))), example_set(count).x
+        model, x = fit_model(labelled, Learner(name, backends=Backends("cpu"))), example_set(count).x[:]
 
         def on(backend: Backend) -> Floats:
             found = _classify(model, x, backend)

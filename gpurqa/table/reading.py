@@ -185,7 +185,10 @@ def _read(part: Path | RowGroups | pa.Table, wanted: set[str]) -> Iterator[pa.Re
         return
     path, groups = part if isinstance(part, RowGroups) else (part, None)
     try:
-        with pq.ParquetFile(path, metadata=footer_of(path), page_checksum_verification=True) as file:
+        # With pre_buffer, Arrow would hold every row group that it has read until the file is closed.
+        with pq.ParquetFile(
+            path, metadata=footer_of(path), pre_buffer=False, page_checksum_verification=True
+        ) as file:
             names = [name for name in file.schema_arrow.names if name in wanted]
             yield from file.iter_batches(BATCH_ROWS, groups, names, use_threads=False)
     except (OSError, pa.ArrowInvalid) as error:

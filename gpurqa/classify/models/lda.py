@@ -9,9 +9,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from gpurqa._core.arrays import Array, Flags, Floats, Indices, to_host
+from gpurqa._core.backends import Backend
 from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import Arrays, FitOptions, TrainingSet, to_device
-from gpurqa.classify.models.numerics import ABSENT, class_means, class_sums, degrees_of_freedom, in_blocks
+from gpurqa.classify.models.numerics import ABSENT, class_sums, degrees_of_freedom, in_blocks
+from gpurqa.classify.models.rows import class_means, spans
 
 TOLERANCE = 1e-4
 """Directions with less within-class deviation than this, in standardised columns, are collinear."""
@@ -48,12 +50,20 @@ def discriminant(sphering: Floats, means: Floats) -> tuple[Floats, Floats]:
     return sphering @ centroids.T, -np.square(centroids).sum(axis=1) / 2
 
 
+def within_scatter(rows: TrainingSet, means: Floats, backend: Backend = "cpu") -> Floats:
+    """Give the sums of squares and products of the rows about their classes' means."""
+    scatter = np.zeros((means.shape[1], means.shape[1]))
+    for span in spans(rows.x):
+        x, y, centroids = (to_device(array, backend) for array in (rows.x[span], rows.y[span], means))
+        residuals = x - centroids[y]
+        scatter += to_host(residuals.T @ residuals)
+    return scatter
+
+
 def fit(rows: TrainingSet, options: FitOptions) -> Arrays:
     """Find the roots, each with unit pooled within-class variance and its largest loading positive."""
     priors, means = options.priors(rows), class_means(rows.x, rows.y)
-    x, y, centroids = (to_device(array, options.backend) for array in (rows.x, rows.y, means))
-    residuals = x - centroids[y]
-    sphering = whitening(to_host(residuals.T @ residuals) / degrees_of_freedom(rows.y), means)
+    sphering = whitening(within_scatter(rows, means, options.backend) / degrees_of_freedom(rows.y), means)
     if not sphering.size:
         raise NoVariation
     centre = priors @ means

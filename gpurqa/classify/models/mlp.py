@@ -17,7 +17,8 @@ from gpurqa._core.arrays import Array, namespace, to_host
 from gpurqa._core.threads import one_thread, usable_threads
 from gpurqa.classify.contract import Arrays, FitOptions, TrainingSet, to_device
 from gpurqa.classify.models import transform
-from gpurqa.classify.models.numerics import softmax
+from gpurqa.classify.models.numerics import in_blocks, softmax
+from gpurqa.classify.models.rows import LazyRows, Matrix
 from gpurqa.classify.models.shrunk_lda import Scatter
 
 MEMBERS = 2
@@ -67,6 +68,13 @@ def _batches(y: NDArray[np.intp], shares: NDArray[np.floating], rng: np.random.G
     return chosen.reshape(steps, batch)
 
 
+def _inputs(z: Matrix, metric: NDArray[np.float32]) -> Array:
+    """Give the networks' inputs. Many are held in float16, whose rounding is far below INPUT_NOISE."""
+    if isinstance(z, LazyRows):
+        return in_blocks(lambda block: (block @ metric).astype(np.float16), z)
+    return z @ metric
+
+
 def fit(rows: TrainingSet, options: FitOptions) -> Arrays:
     """Train the networks side by side, each on one core, so that the number of cores changes nothing."""
     shares = rows.counts ** (1 - RARE_BOOST)
@@ -83,7 +91,7 @@ def fit(rows: TrainingSet, options: FitOptions) -> Arrays:
         scatter.allow_for_other_images(rows)
         metric = scatter.metric(shrinkage, EMPHASIS)
         weights, offsets = scatter.discriminant()
-        x, y = to_device(scatter.z @ metric, options.backend), to_device(rows.y, options.backend)
+        x, y = to_device(_inputs(scatter.z, metric), options.backend), to_device(rows.y, options.backend)
 
         def train(rng: np.random.Generator) -> list[Layer]:
             layers = _train_network(
@@ -182,7 +190,7 @@ def _train_network(
     rng: np.random.Generator,
     stop: Event,
 ) -> list[Layer]:
-    """Train a network on float32 rows, taking one step for each row of row numbers in `batches`.
+    """Train a network in float32, taking one step for each row of row numbers in `batches`.
 
     `input_noise` is the deviation of the noise added to the rows. All randomness is drawn on the host from
     `rng`. Training ends early once `stop` is set.

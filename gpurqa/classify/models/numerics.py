@@ -45,11 +45,6 @@ def class_sums(x: NDArray[np.floating], y: NDArray[np.intp], classes: int) -> ND
     return np.stack([np.bincount(y, column, classes) for column in x.T], axis=1).astype(np.float64)
 
 
-def class_means(x: NDArray[np.floating], y: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Give a row of means for each class."""
-    return np.stack([x[y == k].mean(axis=0, dtype=np.float64) for k in range(y.max() + 1)])
-
-
 def degrees_of_freedom(y: NDArray[np.intp]) -> int:
     """Give the divisor of a pooled within-class variance."""
     classes = int(y.max()) + 1

@@ -13,7 +13,8 @@ from gpurqa._core.arrays import Array
 from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import Arrays, FitOptions, TrainingSet
 from gpurqa.classify.models import lda, steadiness, transform
-from gpurqa.classify.models.numerics import class_means, degrees_of_freedom, in_blocks
+from gpurqa.classify.models.numerics import degrees_of_freedom
+from gpurqa.classify.models.rows import class_means, transformed
 
 SAMPLE_ROWS = 50_000
 """The most rows behind the within-class covariance."""
@@ -33,7 +34,7 @@ class Scatter:
     ----------
     transform : dict of arrays
         What `transform.apply` takes.
-    z : array
+    z : array or LazyRows
         The transformed rows.
     means : array
         A row for each class.
@@ -48,7 +49,7 @@ class Scatter:
         self.transform = transform.fit(rows.x, rows.y)
         if not self.transform["transform_gain"].any():
             raise GpurqaError("every feature is constant, so nothing tells the classes apart")
-        self.z = in_blocks(partial(transform.apply, self.transform), rows.x)
+        self.z = transformed(partial(transform.apply, self.transform), rows.x)
         self.means = class_means(self.z, rows.y)
 
         sample = slice(None, None, -(-len(rows.y) // SAMPLE_ROWS))

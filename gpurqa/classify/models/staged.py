@@ -14,7 +14,8 @@ from gpurqa._core.arrays import Array, namespace
 from gpurqa._core.errors import GpurqaError
 from gpurqa.classify.contract import Arrays, FitOptions, TrainingSet
 from gpurqa.classify.models import lda
-from gpurqa.classify.models.numerics import class_means, degrees_of_freedom
+from gpurqa.classify.models.numerics import degrees_of_freedom
+from gpurqa.classify.models.rows import class_means, column_means
 from gpurqa.classify.stages import FIRST, Stages
 
 BY_CHANCE = 0.5
@@ -33,7 +34,7 @@ def fit(rows: TrainingSet, options: FitOptions) -> Arrays:
     """Fit the stages of `options.stages`, finding from these rows whatever it leaves open."""
     degrees_of_freedom(rows.y)
     stages = options.stages or Stages()
-    centre = rows.x.mean(axis=0)
+    centre = column_means(rows.x)
     first = _fit_stage(rows, stages.features.get(FIRST), centre, options)
     if not first.weights.any() and not choose_features(rows).size:
         raise lda.NoVariation
@@ -109,9 +110,8 @@ def choose_features(rows: TrainingSet) -> NDArray[np.intp]:
     from scipy.special import fdtrc
 
     means = class_means(rows.x, rows.y)
-    residuals = rows.x - means[rows.y]
-    offsets = (means - rows.x.mean(axis=0)) * np.sqrt(rows.counts)[:, None]
-    within = residuals.T @ residuals
+    offsets = (means - column_means(rows.x)) * np.sqrt(rows.counts)[:, None]
+    within = lda.within_scatter(rows, means)
     total = within + offsets.T @ offsets
     floor = np.maximum(_COLLINEAR * within.diagonal(), len(rows.y) * (lda.ROUNDING * abs(means).max(0)) ** 2)
     chosen: list[int] = []

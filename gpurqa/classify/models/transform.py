@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpurqa._core.arrays import Array, namespace
 from gpurqa.classify.contract import Arrays
+from gpurqa.classify.models.rows import Matrix
 
 SAMPLE_ROWS, SEARCH_ROWS = 20_000, 4000
 """The most rows behind a feature's range and scale, and behind the choice of its origin and width."""
@@ -29,16 +30,16 @@ def _bend(u: Array) -> Array:
     return xp.copysign(xp.log(xp.abs(u) + 1), u)
 
 
-def fit(x: NDArray[np.float64], y: NDArray[np.intp]) -> dict[str, Array]:
+def fit(x: Matrix, y: NDArray[np.intp]) -> dict[str, Array]:
     """Choose for each column the origin and width under which classes are likeliest to be equal normals.
 
     This is Box and Cox's criterion. Unlike the normality of a whole column, it leaves alone a feature that
     is skewed only because it separates classes.
     """
-    step = -(-len(x) // SAMPLE_ROWS)
-    median = np.median(x[::step], axis=0)
-    low, high = np.quantile(x[::step], [END, 1 - END], axis=0) - median
-    spread = np.abs(x[::step] - median).mean(axis=0)
+    sample = x[:: -(-len(x) // SAMPLE_ROWS)]
+    median = np.median(sample, axis=0)
+    low, high = np.quantile(sample, [END, 1 - END], axis=0) - median
+    spread = np.abs(sample - median).mean(axis=0)
     varies = spread > 1e-12 * np.abs(median)
     spread[~varies] = 1
 
@@ -57,7 +58,7 @@ def fit(x: NDArray[np.float64], y: NDArray[np.intp]) -> dict[str, Array]:
             best[better], origin[better] = likelihood[better], (median + shift)[better]
             gain[better] = 1 / (width * spread[better])
 
-    bent = _bend((x[::step] - origin) * gain)
+    bent = _bend((sample - origin) * gain)
     return {
         "transform_origin": origin,
         "transform_gain": gain,
