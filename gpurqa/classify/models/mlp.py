@@ -33,8 +33,8 @@ INPUT_NOISE = (1.0, 0.55, 0.25)
 SHRINKAGE = (0.8, 0.25, 0.1)
 EMPHASIS = 0.5
 """SHRINKAGE and EMPHASIS shape the networks' inputs: see `Scatter.metric`."""
-NOISE_COLUMNS = 200
-"""With fewer columns than this there is less redundancy, and the noise's variance falls in proportion."""
+NOISE_COLUMNS = (200, 351)
+"""Beyond these bounds the noise's variance follows the number of columns, as their redundancy does."""
 RARE_BOOST = 0.3
 """A class of n rows is drawn in proportion to n^(1 - RARE_BOOST). The priors are put right afterwards."""
 LDA_WEIGHT = 0.03
@@ -83,7 +83,7 @@ def fit(rows: TrainingSet, options: FitOptions) -> Arrays:
         float(np.interp(np.log(len(rows.y)), np.log(SIZES), values))
         for values in (WIDTH, INPUT_NOISE, SHRINKAGE)
     )
-    noise *= min(1, len(rows.columns) / NOISE_COLUMNS) ** 0.5
+    noise *= float(len(rows.columns) / np.clip(len(rows.columns), *NOISE_COLUMNS)) ** 0.5
     stop = Event()
     with ThreadPoolExecutor(usable_threads()) as pool, one_thread():
         each = map if options.backend == "cuda" else pool.map  # another thread would not be on the chosen GPU
