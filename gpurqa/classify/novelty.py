@@ -13,7 +13,8 @@ Two come from the features, and find what the model would name with misplaced co
 - `outside`: how many features lie outside the training set's range, such as colour in a model of grey images.
 
 A sign's rarity is n if one held-out object in n shows it as strongly. The novelty is the common logarithm of
-the rarities' weighted mean, so one very rare sign is enough.
+the rarities' weighted mean, so one very rare sign is enough. The scores of a scarce class are rare just
+because it is scarce, so if the model knows that class, their rarity is discounted.
 """
 
 from collections.abc import Iterable
@@ -43,6 +44,8 @@ PATTERN_WIDTH = 0.05
 """A class's patterns become e times rarer as their cosine with its mean pattern falls by this."""
 MIN_STEPS = {"doubt": 0.05, "pattern": 0.05, "distance": 0.05, "outside": 0.2}
 """Each sign is a logarithm. To become e times rarer it must grow by this, even if it never varied."""
+USUAL_RARITY = 3
+"""The discount brings the scores of a class's median member down to this weighted rarity."""
 KNOTS = 12
 MAX_LOG_RARITY = 80.0
 
@@ -73,7 +76,9 @@ def fit(
     )
     for name, values in (of_scores | _feature_signs(of_features)).items():
         arrays[f"{name}_knots"], arrays[f"{name}_log_rarities"] = _rank(values, MIN_STEPS[name])
-    is_novel = _weighted_rarity_of_scores(arrays, of_scores) > 10**NOVEL_ABOVE
+    rarities, best = _weighted_rarity_of_scores(arrays, of_scores), scores.argmax(axis=1)
+    arrays["discounts"] = _discounts(rarities, best, y, len(members))
+    is_novel = rarities / arrays["discounts"][best] > 10**NOVEL_ABOVE
     arrays["novel_shares"] = (np.bincount(y, is_novel, len(members)) / np.maximum(members, 1)).round(4)
     return arrays | _fit_classes(rows)
 
@@ -86,9 +91,10 @@ def apply(arrays: Arrays, x: Array, scores: Array) -> tuple[Array, Array]:
     xp, strangeness = namespace(x), _strangeness(arrays, x)
     if "limits" in arrays:
         return xp.full(len(x), np.nan), (strangeness[:, :2] > arrays["limits"]).any(axis=1)
-    of_scores = _score_signs(arrays, scores, _patterns(scores) @ arrays["patterns"])
+    signs = _score_signs(arrays, scores, _patterns(scores) @ arrays["patterns"])
+    of_scores = _weighted_rarity_of_scores(arrays, signs) / arrays["discounts"][scores.argmax(axis=1)]
     of_features = sum(_rarity(arrays, name, values) for name, values in _feature_signs(strangeness).items())
-    novelty = xp.log10(_weighted_rarity_of_scores(arrays, of_scores) + FEATURE_WEIGHT * of_features)
+    novelty = xp.log10(of_scores + FEATURE_WEIGHT * of_features)
     return novelty, novelty > NOVEL_ABOVE
 
 
@@ -141,6 +147,14 @@ def _weighted_rarity_of_scores(arrays: Arrays, signs: dict[str, Array]) -> Array
     """These two signs mostly go together, so they count as one, by their geometric mean."""
     doubt, pattern = (_rarity(arrays, name, values) for name, values in signs.items())
     return (1 - 2 * FEATURE_WEIGHT) * (doubt * pattern) ** 0.5
+
+
+def _discounts(rarities: Floats, best: Indices, y: Indices, classes: int) -> Floats:
+    """Give each class's divisor of these rarities. A class that is mostly mistaken for others has none."""
+    if_right, medians = np.where(best == y, rarities, 0), np.zeros(classes)
+    for k in np.unique(y):
+        medians[k] = np.median(if_right[y == k])
+    return np.maximum(medians / USUAL_RARITY, 1)
 
 
 def _fit_classes(rows: TrainingSet) -> dict[str, Array]:

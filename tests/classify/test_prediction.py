@@ -54,6 +54,14 @@ def test_an_unknown_class_is_novel_and_known_ones_seldom_are():
     assert novel[["c3", "c4", "c5"]].min() > 0.9
 
 
+@pytest.mark.parametrize("counts", [(1000, 20), (500, 500, 500, 15)])
+def test_a_known_class_is_not_novel_for_being_scarce(counts):
+    """`skip_novel` would take it out of the abundances."""
+    model = gpurqa.train(as_table(*blobs(counts, gap=7)))
+    x, y = blobs((300,) * len(counts), gap=7, seed=1)
+    assert model.assess(x[y == y.max()]).novel.mean() < 0.15
+
+
 @pytest.mark.parametrize("kind", ["lda", "mlp"])
 def test_novelty_says_how_rare_an_object_would_be_among_the_known(kind):
     model = gpurqa.train(as_table(*blobs((700,) * 4, gap=4)), model=kind)
