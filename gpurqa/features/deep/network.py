@@ -113,9 +113,9 @@ def _network(weights: Weights, device: torch.device, precision: torch.dtype) -> 
 def _gpu() -> torch.device:
     """Give the GPU that this worker's other stages use."""
     if not torch.cuda.is_available():
-        raise GpurqaError(
-            f"PyTorch {torch.__version__} finds no GPU, although CuPy does; install its build for CUDA, or "
-            "give `backend='auto'`"
+        # As a fault of the GPU's software, it lets `auto` go on with the CPU, whatever a trial once found.
+        raise torch.AcceleratorError(
+            f"PyTorch {torch.__version__} finds no GPU, although CuPy does; install its build for CUDA"
         )
     return torch.device("cuda", gpu.activate().cuda.runtime.getDevice())
 
