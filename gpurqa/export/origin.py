@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpurqa._core.errors import GpurqaError
+from gpurqa.classify import Model
 from gpurqa.features import catalogue
 from gpurqa.pipeline import Data, Executor, ObjectReader, ProgressCallback, Run, split_inputs
 from gpurqa.sources import MaskSource
@@ -36,15 +37,22 @@ class Origin:
         self.has_chosen_features = features is not None
         self.pixels = ObjectReader(images, roots)
 
-    def measurements(self, sources: Sequence[str], scratch: Path) -> tuple[list[Table], list[str]]:
-        """Give tables that hold the objects' features, and the columns to take. Images may be measured."""
-        # The deep features would not fit among EcoTaxa's columns, so they go only if they are asked for.
+    def measurements(
+        self, sources: Sequence[str], scratch: Path, model: Model | None = None
+    ) -> tuple[list[Table], list[str]]:
+        """Give tables that hold the objects' features, and the columns to take. Images may be measured.
+
+        If there is a model, the tables also hold what it reads.
+        """
+        # The deep features would not fit beside the others in EcoTaxa, so they go only alone or on request.
         deep = catalogue.columns([catalogue.DEEP])
         for tables in ([self._table], self._feature_tables):
             present = [table.feature_columns for table in tables]
-            usual = [name for name in next(iter(present), []) if name not in deep]
+            every = next(iter(present), [])
+            usual = [name for name in every if name not in deep] or every
             names = list(catalogue.columns(self._sets)) if self._sets else usual
-            if present and names and all(set(names) <= set(each) for each in present):
+            needed = {*names, *(model.columns if model else ())}
+            if present and names and all(needed <= set(each) for each in present):
                 return tables, names
         record = self._table.measured_with()
         if record and record.masks != (self._masks is not None):
@@ -56,7 +64,8 @@ class Origin:
             )
         settings = record.settings if record and record.settings else Settings()
         recorded = tuple(name for name in settings.features if name != catalogue.DEEP)
-        settings = replace(settings, features=self._sets or recorded or catalogue.DEFAULT)
+        sets = (self._sets or recorded or catalogue.DEFAULT) + (model.features if model else ())
+        settings = replace(settings, features=catalogue.resolve(sets))
         images = self.pixels.whole_sources(sources)
         log.info("%s lacks the features, so the images are measured again.", self._table.name)
         with self._executor:

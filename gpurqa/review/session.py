@@ -57,7 +57,7 @@ class Session(ExitStack):
         try:
             sources = self.objects.columns["source"].unique().to_pylist()
             with scratch_folder() as scratch:
-                tables, columns = self._origin.measurements(sources, scratch)
+                tables, columns = self._origin.measurements(sources, scratch, self._model)
                 for share in self._likeness.read(tables, columns):
                     self._work = f"Reading the features: {share:.0%}"
                 if self._model:

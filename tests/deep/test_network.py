@@ -11,11 +11,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpurqa
-from gpurqa._core.backends import Backends
+from gpurqa._core import backends
 from gpurqa._core.threads import one_thread
 from gpurqa.features import catalogue, deep, portraits
 from gpurqa.outline import find_shape
 from gpurqa.recurrence import Parameters
+from gpurqa.review.session import Session
 from tests.deep.test_without_network import DEEP, comet
 
 pytestmark = [pytest.mark.deep, pytest.mark.usefixtures("real_weights")]
@@ -23,7 +24,7 @@ pytestmark = [pytest.mark.deep, pytest.mark.usefixtures("real_weights")]
 
 def measure(images, backend="cpu"):
     shapes = [find_shape(np.ascontiguousarray(image)) for image in images]
-    return catalogue.measure(shapes, ["deep"], Parameters(), Backends(backend)).values
+    return catalogue.measure(shapes, ["deep"], Parameters(), backends.Backends(backend)).values
 
 
 def varied():
@@ -107,6 +108,21 @@ def test_every_back_end_agrees(backend):
     assert_allclose(measure(varied() * 5, backend), measure(varied() * 5), atol=deep.GPU_TOLERANCE)
 
 
+def test_a_pytorch_without_a_gpu_stops_cuda_and_not_auto(monkeypatch):
+    import torch
+
+    expected = measure([comet()])
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(backends.gpu, "unavailable", lambda: None)
+    # A trial is remembered for the machine, and may have been made with another build of PyTorch.
+    monkeypatch.setattr(backends, "choose_by_trial", lambda _: backends.Choice("cuda"))
+    monkeypatch.setattr(backends, "GPU_START_SECONDS", 0)
+    monkeypatch.setattr(backends, "GPU_CALL_SECONDS", 0)
+    assert_array_equal(measure([comet()], "auto"), expected)
+    with pytest.raises(gpurqa.GpurqaError, match="install its build for CUDA"):
+        measure([comet()], "cuda")
+
+
 def test_the_callers_random_numbers_and_threads_are_left_alone():
     import torch
 
@@ -135,6 +151,14 @@ def test_from_images_to_an_archive_on_the_command_line(shapes, weights, tmp_path
     assert (from_images["predicted"] == from_images["label"]).all()
     assert_allclose(from_images["confidence"], from_table["confidence"], atol=1e-4)
     assert weights.digest in run("status", classes).stdout
+
+
+def test_predictions_from_images_are_reviewed_with_their_model(shapes, tmp_path):
+    model = gpurqa.train(shapes, features="paper,deep", model="shrunk-lda")
+    table = gpurqa.predict_to(model, shapes, tmp_path / "classes.parquet").table
+    with Session(table, tmp_path / "labels.csv", model, None, False) as session:
+        session.prepare()
+        assert session.status()["fault"] is None
 
 
 def test_other_weights_are_refused_by_a_model_and_by_a_table_that_is_resumed(

@@ -9,6 +9,7 @@ import gpurqa
 from gpurqa.features import catalogue, portraits
 from gpurqa.features.deep import weights
 from gpurqa.outline import find_shape
+from gpurqa.review.session import Session
 from gpurqa.table import Provenance, Settings
 
 DEEP = list(catalogue.columns(["deep"]))
@@ -66,6 +67,14 @@ def test_a_model_without_it_takes_a_table_with_any_weights(shapes_table):
     model = gpurqa.train(as_if_measured(shapes_table, "aaaa"), features="paper", model="shrunk-lda")
     assert model.record.settings.weights is None
     assert gpurqa.predict(model, as_if_measured(shapes_table, "bbbb"))["predicted"].notna().all()
+
+
+def test_a_table_with_no_other_features_is_reviewed_with_no_network(shapes_table, tmp_path):
+    table = as_if_measured(shapes_table, "aaaa").drop(columns=list(catalogue.columns(catalogue.PAPER)))
+    model = gpurqa.train(table, model="shrunk-lda")
+    with Session(gpurqa.open_table(table), tmp_path / "labels.csv", model, None, False) as session:
+        session.prepare()
+        assert list(session.state.novelty) == list(gpurqa.predict(model, table)["novelty"])
 
 
 def test_a_cutout_has_neither_the_background_nor_the_lamp():

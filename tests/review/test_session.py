@@ -87,6 +87,16 @@ def test_predictions_are_suggested_sorted_and_filtered(features, model, tmp_path
     assert len(detail["outline"]) > 20 and detail["plot"].startswith("data:image/png")
 
 
+def test_images_are_measured_with_the_sets_that_the_model_reads(features, model, tmp_path):
+    images = features.with_name("images") / "st0"
+    labels = {path.name: kind_of(path.name) for path in images.iterdir()}
+    gpurqa.train(images, tmp_path / "grey.model", features="grey", labels=labels, model="shrunk-lda")
+    table = gpurqa.predict_to(model, images, tmp_path / "classes.parquet").output
+    session = opened(table, tmp_path / "labels.csv", tmp_path / "grey.model")
+    expected = gpurqa.predict(tmp_path / "grey.model", images)
+    assert list(session.state.novelty) == list(expected["novelty"])
+
+
 def test_a_random_sample_scores_the_predictions(features, model, tmp_path):
     session = opened(features, tmp_path / "labels.csv", model)
     drawn = shown(session, kind="random")[:20]
