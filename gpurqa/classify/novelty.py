@@ -40,6 +40,8 @@ PRIOR_MEMBERS = 10
 """A class's radius is drawn towards the pooled radius, which counts as this many members."""
 FAR_OUTSIDE_WEIGHT = 4
 """A feature counts this many times more if it misses the training range by more than that range's width."""
+ROUNDING = 1e-12
+"""A value at the end of that range may move by this share when a spreadsheet or R saves it."""
 PATTERN_WIDTH = 0.05
 """A class's patterns become e times rarer as their cosine with its mean pattern falls by this."""
 MIN_STEPS = {"doubt": 0.05, "pattern": 0.05, "distance": 0.05, "outside": 0.2}
@@ -186,8 +188,9 @@ def _distance(arrays: Arrays, x: Array) -> Array:
 def _strangeness(arrays: Arrays, x: Array) -> Array:
     """Give each row's distance, and how many features lie outside the training range, and far outside."""
     xp, lowest, highest = namespace(x), arrays["lowest"], arrays["highest"]
+    rounding = ROUNDING * (abs(lowest) + abs(highest))
     outside = (
         xp.count_nonzero((x < lowest - margin) | (x > highest + margin), axis=1).astype(np.float32)
-        for margin in (0, highest - lowest)
+        for margin in (rounding, rounding + highest - lowest)
     )
     return xp.stack([_distance(arrays, x), *outside], axis=1)
