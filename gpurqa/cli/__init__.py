@@ -88,13 +88,6 @@ def main() -> None:
     handler.setFormatter(_Formatter())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    # Typer would build every command, whichever is run.
-    named = [
-        each
-        for each in app.registered_commands
-        if each.callback and [each.callback.__name__] == sys.argv[1:2]
-    ]
-    app.registered_commands = named or app.registered_commands
     try:
         app()
     except (gpurqa.GpurqaError, OSError) as error:
