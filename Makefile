@@ -25,7 +25,7 @@ test-cuda: .venv/cuda/.installed
 
 # The feature set `deep`, with the real weights from the model hub. On Linux its environment takes 6 GB.
 test-deep: .venv/deep/.installed
-	DEEP_REQUIRED=1 .venv/deep/bin/pytest -m deep $(ARGS)
+	DEEP_REQUIRED=1 .venv/deep/bin/pytest -m deep tests/deep $(ARGS)
 
 # `test` uses the versions that RAPIDS allows. This uses today's newest, in an environment of its own.
 test-newest:
@@ -67,8 +67,9 @@ $(BIN)/pip:
 	.venv/cuda/bin/pip $(INSTALL) --constraint constraints.txt --no-deps cucim-cu13
 	touch $@
 
-# PyTorch pins CUDA's libraries itself, so the constraints are left out.
-.venv/deep/.installed: pyproject.toml
+# PyTorch pins CUDA's libraries itself, so those constraints are left out.
+.venv/deep/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv/deep
-	.venv/deep/bin/pip $(INSTALL) --no-compile --editable '.[deep]' pytest
+	grep -v '^cuda-' constraints.txt > .venv/deep/constraints.txt
+	.venv/deep/bin/pip $(INSTALL) --constraint .venv/deep/constraints.txt --no-compile --editable '.[deep]' pytest
 	touch $@
