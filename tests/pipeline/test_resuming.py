@@ -8,7 +8,7 @@ import gpurqa
 from gpurqa import GpurqaError
 from gpurqa.pipeline import measure
 from gpurqa.pipeline.tables import open_table
-from gpurqa.sources import images
+from gpurqa.sources import stores
 from gpurqa.table.folder import list_parts
 from tests.pipeline.conftest import assert_same, extract, picture, save
 
@@ -58,15 +58,15 @@ def test_rows_of_a_folder_that_comes_back_are_not_measured_again(cruise, out, ex
 
 
 def test_read_errors_are_tried_again(cruise, out, expected, monkeypatch):
-    load_image = images.load_image
+    read = stores.Disk.read
 
     def dropped(reader, file):
         if file.path.endswith("042.png"):
-            raise OSError(errno.EIO, "Input/output error")
-        return load_image(reader, file)
+            raise stores.read_error(OSError(errno.EIO, "Input/output error"))
+        return read(reader, file)
 
     with monkeypatch.context() as patch:
-        patch.setattr(images, "load_image", dropped)
+        patch.setattr(stores.Disk, "read", dropped)
         assert rerun(cruise, out).statuses == {"ok": 79, "read_error": 1}
     assert 0 < rerun(cruise, out).reused < 80
     assert_same(out, expected)
