@@ -25,6 +25,8 @@ SAMPLE_ROWS, SAMPLE_PARTS = 8000, 16
 """The transform and the groups are fitted to so many objects, from so many places in the table."""
 MAX_GROUPS, GROUP_SIZE = 24, 40
 """There is a group for about every so many objects, up to the most."""
+WARD_ROWS = 1500
+"""Ward's method takes time and memory with the square of its objects."""
 _BLOCK_ROWS = 20_000
 
 
@@ -103,22 +105,37 @@ class Likeness:
         return self.vectors[rows[:: -(-len(rows) // SAMPLE_ROWS)]].mean(axis=0) if len(rows) else None
 
     def group(self, rows: Indices) -> Groups:
-        """Divide some objects into groups, the largest first."""
+        """Divide some objects into groups by the angles between them, the largest first."""
         from scipy.cluster.vq import kmeans2
 
         members, rows = np.full(len(self.vectors), -1, np.int8), rows[self.is_known[rows]]
         if not len(rows):
             return Groups(self.vectors[:0], members)
-        sample = np.unique(self.vectors[rows[:: -(-len(rows) // SAMPLE_ROWS)]], axis=0)
-        count = min(MAX_GROUPS, -(-len(sample) // GROUP_SIZE))
+        sample = np.unique(self._directions(rows[:: -(-len(rows) // SAMPLE_ROWS)]), axis=0)
+        starts = _first_centres(sample, min(MAX_GROUPS, -(-len(sample) // GROUP_SIZE)))
         with warnings.catch_warnings(action="ignore"):  # A group that ends up empty is just not shown.
-            centres, nearest = kmeans2(sample, count, minit="points", seed=0)
-        centres = centres[np.argsort(-np.bincount(nearest, minlength=count), kind="stable")]
+            centres, nearest = kmeans2(sample, starts, minit="matrix")
+        centres = centres[np.argsort(-np.bincount(nearest, minlength=len(starts)), kind="stable")]
         for block in np.array_split(rows, -(-len(rows) // _BLOCK_ROWS)):
-            members[block] = (np.square(centres).sum(axis=1) - 2 * self.vectors[block] @ centres.T).argmin(
-                axis=1
-            )
+            members[block] = (
+                np.square(centres).sum(axis=1) - 2 * self._directions(block) @ centres.T
+            ).argmin(axis=1)
         return Groups(centres, members)
+
+    def _directions(self, rows: Indices) -> Vectors:
+        lengths = np.maximum(self._lengths[rows, None], np.finfo(np.float32).tiny)
+        return np.asarray(self.vectors[rows] / lengths, np.float32)
+
+
+def _first_centres(sample: Vectors, count: int) -> Vectors:
+    """Start k-means from Ward's clusters. From random points it often leaves two kinds in one group."""
+    from scipy.cluster.hierarchy import fcluster, ward
+
+    if count == 1:
+        return sample[:1]
+    few = sample[:: -(-len(sample) // WARD_ROWS)]
+    clusters = fcluster(ward(few), count, "maxclust")
+    return np.array([few[clusters == number].mean(axis=0) for number in np.unique(clusters)])
 
 
 def _matrix(rows: dict[str, pa.Array], columns: Sequence[str]) -> Floats:
