@@ -38,7 +38,7 @@ def test_from_no_labels_to_a_model(browser, features, labels):
         assert user.text("#title") == f"More like {kind}"
         user.press("l")
         name, before = user.text("#title"), len(read_labels(labels))
-        suggested = user.ids()
+        suggested = [each for each, *_ in user.in_view()]  # Enter confirms only what can be seen.
         user.click(".cell", 1)
         user.press("Enter")
         assert len(read_labels(labels)) == before + len(suggested) - 1
