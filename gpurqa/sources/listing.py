@@ -144,9 +144,8 @@ class Listing:
     def _list_loose(self, root: Path, names: list[str], findings: Findings) -> Iterator[Shard]:
         if not self._frames:
             return _list_files(root, names, findings)
-        tree = DiskTree(root)
-        given = Folder("", Files.of(map(tree.file, names)), [])
-        return self._frames(Place(tree, _spelt(root), findings)).add(given, range(len(names)))
+        place, given = _loose_files(root, names, findings)
+        return self._frames(place).add(given, range(len(names)))
 
     def _list_tree(self, path: Path, findings: Findings) -> Iterator[Shard]:
         return self._walk(Place(open_tree(path), _spelt(path), findings))
@@ -296,11 +295,15 @@ def _distinct(paths: Iterable[Path]) -> list[Path]:
     return [path for path in unique if path == path.parent or not inside[path.parent]]
 
 
+def _loose_files(root: Path, names: list[str], findings: Findings) -> tuple[Place, Folder]:
+    """Give some files of a folder as if it held no others."""
+    tree = DiskTree(root)
+    return Place(tree, _spelt(root), findings), Folder("", Files.of(map(tree.file, names)), [])
+
+
 def _list_files(root: Path, names: list[str], findings: Findings) -> Iterator[Shard]:
     """List some files of a folder. Plain images keep the order in which they were given."""
-    tree = DiskTree(root)
-    place = Place(tree, _spelt(root), findings)
-    given = Folder("", Files.of(map(tree.file, names)), [])
+    place, given = _loose_files(root, names, findings)
     place.pass_over(given, given.unclaimed(*videos.SUFFIXES), _VIDEOS)
     plain = images.Images(place)
     for found in (kind(place) for kind in FORMATS if kind is not images.Images):

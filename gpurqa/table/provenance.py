@@ -176,10 +176,9 @@ def common_provenance(records: Sequence[Provenance | None], name: str) -> Proven
     if not known:
         return None
     # All are compared with one that has whatever bit depth and weights any of them has.
-    every = [record.settings for record in known if record.settings]
-    weighted = next((each for each in every if each.weights), every[0])
+    first = next((record for record in known if record.settings and record.settings.weights), known[0])
     bit_depth = next((record.bit_depth for record in known if record.bit_depth), None)
-    first = replace(known[every.index(weighted)], settings=weighted.with_bit_depth(bit_depth))
+    first = replace(first, settings=first.settings and first.settings.with_bit_depth(bit_depth))
     for record in known:
         if differences := record.differences(first):
             raise GpurqaError(

@@ -63,9 +63,9 @@ class Scatter:
     def allow_for_other_images(self, rows: TrainingSet) -> None:
         """Widen the classes by what the rows do not show: how other images of their objects would differ."""
         sample = slice(None, None, -(-len(rows.y) // CHANGED_ROWS))
-        x, resolutions = rows.x[sample], steadiness.resolutions(rows.columns)
+        x, z, resolutions = rows.x[sample], self.z[sample], steadiness.resolutions(rows.columns)
         brighter, higher, lower = (
-            (transform.apply(self.transform, changed) - self.z[sample]) / self._deviation
+            (transform.apply(self.transform, changed) - z) / self._deviation
             for changed in (
                 x * LAMP ** steadiness.powers_of_light(rows.columns),
                 x + resolutions,
